@@ -1,0 +1,40 @@
+//! `gatescribe checkpoint`
+
+use std::path::PathBuf;
+
+use super::Failure;
+use super::location::{self, Location};
+use super::output::{self, Source};
+use crate::os::files;
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The file to write [default: standard output]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    location: Location,
+    /// Print it even with --output. A checkpoint is always JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
+    let home = arguments.location.home()?;
+    let checkpoint = home.checkpoint()?;
+    output::note(Source::of(&home).text());
+    let file = arguments.output.as_ref().filter(|path| !location::is_standard_stream(path));
+    if let Some(path) = file {
+        location::check_output(&home, path)?;
+        files::replace(path, checkpoint.as_bytes())
+            .map_err(|error| Failure::new(format!("cannot write {}: {error}", path.display())))?;
+        output::note(format_args!(
+            "Wrote {}. Keep it where the agent cannot reach it.",
+            path.display()
+        ));
+    }
+    if file.is_none() || arguments.json {
+        output::line(checkpoint.trim_end())?;
+    }
+    Ok(())
+}

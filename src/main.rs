@@ -1,0 +1,5 @@
+//! The `gatescribe` command.
+
+fn main() -> std::process::ExitCode {
+    gatescribe::cli::main()
+}

@@ -1,0 +1,165 @@
+//! Standard error, written by a thread of its own, so that a reader that stalls never stalls a call.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::records::NOTICE_PREFIX;
+
+/// How much may wait for the reader. Past it, output is dropped and counted.
+const MAX_BACKLOG_BYTES: usize = 4 << 20;
+/// A reader that takes nothing for this long has stalled.
+const STALL: Duration = Duration::from_millis(250);
+/// The pause between writes. Under load it spares each call the cost of waking this thread.
+const GATHER: Duration = Duration::from_millis(2);
+
+#[derive(Clone)]
+pub(super) struct Diagnostics {
+    shared: Arc<(Mutex<Queue>, Condvar)>,
+    verbose: bool,
+}
+
+struct Queue {
+    bytes: Vec<u8>,
+    /// What is queued or being written.
+    backlog: usize,
+    dropped: usize,
+    /// Whether the server left a line unfinished.
+    is_mid_line: bool,
+    is_writer_asleep: bool,
+    is_closed: bool,
+    progress: Instant,
+}
+
+impl Diagnostics {
+    pub fn start(verbose: bool) -> io::Result<Self> {
+        let queue = Queue {
+            bytes: Vec::new(),
+            backlog: 0,
+            dropped: 0,
+            is_mid_line: false,
+            is_writer_asleep: false,
+            is_closed: false,
+            progress: Instant::now(),
+        };
+        let diagnostics = Self { shared: Arc::new((Mutex::new(queue), Condvar::new())), verbose };
+        let writer = diagnostics.clone();
+        std::thread::Builder::new().name("stderr".into()).spawn(move || writer.write_all())?;
+        Ok(diagnostics)
+    }
+
+    /// Whole lines of our own.
+    pub fn lines(&self, lines: &[u8]) {
+        self.push(lines, true);
+    }
+
+    pub fn notice(&self, message: impl Display) {
+        let message = message.to_string().replace(char::is_control, " ");
+        self.lines(format!("{NOTICE_PREFIX}{message}\n").as_bytes());
+    }
+
+    pub fn debug(&self, message: impl Display) {
+        if self.verbose {
+            self.notice(format_args!("debug: {message}"));
+        }
+    }
+
+    /// Passes on the server's standard error. A slow reader slows the server, as it would without
+    /// us, and only a stalled one loses output.
+    pub async fn relay(&self, bytes: &[u8]) {
+        while self.is_draining(MAX_BACKLOG_BYTES / 4) {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        self.push(bytes, false);
+    }
+
+    /// Waits until all is written, or the reader has stalled.
+    pub fn close(&self) {
+        self.queue().is_closed = true;
+        self.shared.1.notify_one();
+        while self.is_draining(0) {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+
+    fn is_draining(&self, down_to: usize) -> bool {
+        let queue = self.queue();
+        queue.backlog > down_to && queue.progress.elapsed() < STALL
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.shared.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn push(&self, bytes: &[u8], starts_a_line: bool) {
+        let mut queue = self.queue();
+        if queue.backlog + bytes.len() > MAX_BACKLOG_BYTES {
+            queue.dropped += bytes.len();
+            return;
+        }
+        queue.append(bytes, starts_a_line);
+        let must_wake = std::mem::take(&mut queue.is_writer_asleep);
+        drop(queue);
+        if must_wake {
+            self.shared.1.notify_one();
+        }
+    }
+
+    fn write_all(&self) {
+        let mut taken = Vec::new();
+        while self.take(&mut taken) {
+            let mut rest = &taken[..];
+            while !rest.is_empty() {
+                // Small pieces, so that a slow reader shows as progress.
+                let written = match io::stderr().write(&rest[..rest.len().min(16 * 1024)]) {
+                    Ok(written) => written,
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                    // A parent that shares the stream may have made it non-blocking.
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                        std::thread::sleep(GATHER);
+                        continue;
+                    }
+                    Err(_) => rest.len(),
+                };
+                rest = &rest[written..];
+                let mut queue = self.queue();
+                queue.backlog -= written;
+                queue.progress = Instant::now();
+            }
+            taken.clear();
+            std::thread::sleep(GATHER);
+        }
+    }
+
+    /// Waits for something to write. Returns false when there will be no more.
+    fn take(&self, taken: &mut Vec<u8>) -> bool {
+        let mut queue = self.queue();
+        if let dropped @ 1.. = std::mem::take(&mut queue.dropped) {
+            let notice = format!(
+                "{NOTICE_PREFIX}Warning: {dropped} bytes were dropped here because nothing read \
+                 them. The records are not affected.\n"
+            );
+            queue.append(notice.as_bytes(), true);
+        }
+        while queue.bytes.is_empty() && !queue.is_closed {
+            queue.is_writer_asleep = true;
+            queue = self.shared.1.wait(queue).unwrap_or_else(PoisonError::into_inner);
+        }
+        std::mem::swap(&mut queue.bytes, taken);
+        !taken.is_empty()
+    }
+}
+
+impl Queue {
+    fn append(&mut self, bytes: &[u8], starts_a_line: bool) {
+        if self.backlog == 0 {
+            self.progress = Instant::now();
+        }
+        let line_end: &[u8] = if starts_a_line && self.is_mid_line { b"\n" } else { b"" };
+        self.bytes.extend_from_slice(line_end);
+        self.bytes.extend_from_slice(bytes);
+        self.backlog += line_end.len() + bytes.len();
+        self.is_mid_line = !bytes.ends_with(b"\n");
+    }
+}

@@ -1,0 +1,275 @@
+//! What becomes of each line between one client and one server. Nothing here touches a pipe: lines
+//! come in as bytes, and go out through two buffers.
+
+use std::sync::Arc;
+
+use super::ledger::Ledger;
+use crate::json::{Kind, Value};
+use crate::mcp::{self, Call, Fault, Id, Line, Message, Salvage, Sender, reply};
+use crate::records::{Arguments, Status};
+use crate::secrets;
+use crate::serve::Gateway;
+use crate::serve::gateway::ToolCall;
+
+/// How many calls share one hold of the journal, which other processes are waiting for.
+const MAX_GROUP: usize = 64;
+const MAX_BATCH: usize = 1000;
+
+pub(super) struct Session {
+    gateway: Arc<Gateway>,
+    pub ledger: Ledger,
+    pub to_server: Vec<u8>,
+    pub to_client: Vec<u8>,
+}
+
+/// Calls that came one after another, and wait to be decided together.
+#[derive(Default)]
+struct Group<'a> {
+    calls: Vec<ToolCall>,
+    /// For each call: its bytes, its id, and whether it is of the modern era.
+    requests: Vec<(&'a [u8], Id, bool)>,
+}
+
+/// Where the client's messages go once judged.
+#[derive(Default)]
+struct Routed<'a> {
+    forward: Vec<&'a [u8]>,
+    replies: Vec<String>,
+}
+
+impl Session {
+    pub fn new(gateway: Arc<Gateway>) -> Self {
+        let ledger = Ledger::new(gateway.clone());
+        Self { gateway, ledger, to_server: Vec::new(), to_client: Vec::new() }
+    }
+
+    pub fn client_sent(&mut self, lines: Vec<Line<'_>>) {
+        let (mut group, mut routed) = (Group::default(), Routed::default());
+        for line in lines {
+            let (fault, salvage) = match line {
+                Line::TooLong(salvage) => (self.too_large(), salvage),
+                Line::Whole(bytes) => {
+                    let read = mcp::read_line(bytes, Sender::Client).and_then(|document| {
+                        let root = document.root();
+                        if root.kind() != Kind::Array {
+                            return self.route(bytes, root, &mut group, &mut routed);
+                        }
+                        self.decide(&mut group, &mut routed);
+                        self.send(std::mem::take(&mut routed));
+                        self.batch(bytes, root)
+                    });
+                    let Err(fault) = read else { continue };
+                    (fault, Salvage::of(bytes))
+                }
+            };
+            self.decide(&mut group, &mut routed);
+            routed.replies.extend(self.refuse(&fault, salvage));
+        }
+        self.decide(&mut group, &mut routed);
+        self.send(routed);
+    }
+
+    fn route<'a>(
+        &mut self,
+        bytes: &'a [u8],
+        message: Value<'_>,
+        group: &mut Group<'a>,
+        routed: &mut Routed<'a>,
+    ) -> Result<(), Fault> {
+        let message = Message::read(message, Sender::Client)?;
+        // What follows a call may depend on it, as its cancellation does, so order is kept.
+        let joins_group = matches!(&message, Message::Call(call)
+            if group.calls.len() < MAX_GROUP && group.requests.iter().all(|(_, id, _)| *id != call.id));
+        if !joins_group {
+            self.decide(group, routed);
+        }
+        match message {
+            Message::Call(Call { id, tool, arguments, modern }) => {
+                self.ledger.check_room(&id)?;
+                let is_read_only = self.ledger.is_read_only(&tool);
+                let arguments = Arguments::of(arguments);
+                group.calls.push(ToolCall { tool: tool.into(), arguments, is_read_only });
+                group.requests.push((bytes, id, modern));
+                return Ok(());
+            }
+            Message::Request { id, method, params } => {
+                self.ledger.check_room(&id)?;
+                self.gateway.diagnostics.debug(format_args!("client request {id}: {method}"));
+                self.ledger.request_sent(id, &method, params);
+            }
+            Message::Notification { method, params } => {
+                self.ledger.client_notified(&method, params)
+            }
+            Message::Response { id, .. } => drop(id.map(|id| self.ledger.client_answered(&id))),
+        }
+        routed.forward.push(bytes);
+        Ok(())
+    }
+
+    /// The only place where a call's bytes are let through, and only for a permit.
+    fn decide<'a>(&mut self, group: &mut Group<'a>, routed: &mut Routed<'a>) {
+        if group.calls.is_empty() {
+            return;
+        }
+        let Group { calls, requests } = std::mem::take(group);
+        for ((bytes, id, modern), admission) in requests.into_iter().zip(self.gateway.admit(&calls))
+        {
+            match admission {
+                Ok(permit) => {
+                    self.ledger.call_sent(id, permit);
+                    routed.forward.push(bytes);
+                }
+                Err(why) => routed.replies.push(reply::tool_text(&id, &why, true, modern)),
+            }
+        }
+    }
+
+    fn send(&mut self, routed: Routed<'_>) {
+        routed.forward.iter().for_each(|line| self.to_server.extend_from_slice(line));
+        routed.replies.iter().for_each(|reply| push_line(&mut self.to_client, reply.as_bytes()));
+    }
+
+    /// Judges each element. A batch that loses none goes on as it came.
+    fn batch(&mut self, line: &[u8], batch: Value<'_>) -> Result<(), Fault> {
+        let size = batch.items().count();
+        if !(1..=MAX_BATCH).contains(&size) {
+            return Err(Fault::Malformed("a batch holds from 1 to 1000 messages"));
+        }
+        let (mut group, mut routed) = (Group::default(), Routed::default());
+        for element in batch.items() {
+            let bytes = element.raw().as_bytes();
+            let routing = if self.ledger.allows_batches {
+                self.route(bytes, element, &mut group, &mut routed)
+            } else {
+                Err(Fault::Batch)
+            };
+            if let Err(fault) = routing {
+                self.decide(&mut group, &mut routed);
+                routed.replies.extend(self.refuse(&fault, Salvage::of(bytes)));
+            }
+        }
+        self.decide(&mut group, &mut routed);
+        if !self.ledger.allows_batches {
+            self.send(routed);
+        } else if routed.forward.len() == size {
+            self.to_server.extend_from_slice(line);
+        } else {
+            let replies: Vec<_> = routed.replies.iter().map(String::as_bytes).collect();
+            push_batch(&mut self.to_server, &routed.forward);
+            push_batch(&mut self.to_client, &replies);
+        }
+        Ok(())
+    }
+
+    /// Records the refusal of a client's message, and returns the reply to it.
+    fn refuse(&mut self, fault: &Fault, salvage: Salvage) -> Option<String> {
+        let Salvage { id, method, name, is_reply } = salvage;
+        let is_reply = is_reply && method.is_none();
+        let label = name.or(method).unwrap_or_else(|| "unknown".into());
+        self.gateway
+            .refuse(&secrets::mask(&label).replace(char::is_control, "\u{fffd}"), fault.reason());
+        match id {
+            // The id is the server's, so the client must not see it on an error.
+            Some(id) if is_reply => {
+                if self.ledger.client_answered(&id) {
+                    push_line(&mut self.to_server, reply::refusal(Some(&id), fault).as_bytes());
+                }
+                Some(reply::refusal(None, fault))
+            }
+            id => Some(reply::refusal(id.as_ref(), fault)),
+        }
+    }
+
+    pub fn server_sent(&mut self, lines: Vec<Line<'_>>) {
+        for line in lines {
+            match line {
+                Line::TooLong(salvage) => self.refuse_server(&self.too_large(), salvage, None),
+                Line::Whole(bytes) => {
+                    if let Err(fault) = self.relay(bytes) {
+                        // A log line that quotes a message is not that message.
+                        let is_message = bytes.trim_ascii_start().starts_with(b"{");
+                        let salvage =
+                            if is_message { Salvage::of(bytes) } else { Salvage::default() };
+                        self.refuse_server(&fault, salvage, Some(bytes));
+                    }
+                }
+            }
+        }
+    }
+
+    fn relay(&mut self, line: &[u8]) -> Result<(), Fault> {
+        let document = mcp::read_line(line, Sender::Server)?;
+        let root = document.root();
+        let read = |message| Message::read(message, Sender::Server);
+        if root.items().next().is_some() {
+            let messages = root.items().map(read).collect::<Result<Vec<_>, _>>()?;
+            messages.into_iter().for_each(|message| self.observe(message));
+        } else {
+            self.observe(read(root)?);
+        }
+        self.to_client.extend_from_slice(line);
+        Ok(())
+    }
+
+    fn observe(&mut self, message: Message<'_>) {
+        match message {
+            Message::Response { id: Some(id), body } => self.ledger.server_answered(&id, body),
+            Message::Request { id, .. } => self.ledger.server_asked(id),
+            Message::Notification { method, params } => {
+                self.ledger.server_notified(&method, params)
+            }
+            Message::Response { id: None, .. } | Message::Call(_) => {}
+        }
+    }
+
+    /// Whoever waits on the message gets an error. What is no message goes to standard error.
+    fn refuse_server(&mut self, fault: &Fault, salvage: Salvage, line: Option<&[u8]>) {
+        let diagnostics = &self.gateway.diagnostics;
+        match (salvage.id, salvage.method, line) {
+            (Some(id), None, _)
+                if salvage.is_reply && self.ledger.abandon(&id, Status::ReplyRefused) =>
+            {
+                let message = format!(
+                    "gatescribe refused the server's reply: {fault}. The request did reach the server"
+                );
+                push_line(
+                    &mut self.to_client,
+                    reply::error(Some(&id), reply::INTERNAL_ERROR, &message).as_bytes(),
+                );
+            }
+            (Some(id), Some(_), _) => {
+                push_line(&mut self.to_server, reply::refusal(Some(&id), fault).as_bytes())
+            }
+            (_, _, Some(line)) => return diagnostics.lines(line),
+            (_, _, None) => {}
+        }
+        diagnostics.notice(format_args!("Warning: refused a message from the server: {fault}"));
+    }
+
+    /// Answers every request that the server never will.
+    pub fn server_ended(&mut self, how: &str) {
+        let message =
+            format!("the server {how} before it answered; a call may or may not have run");
+        for id in self.ledger.close() {
+            push_line(
+                &mut self.to_client,
+                reply::error(Some(&id), reply::INTERNAL_ERROR, &message).as_bytes(),
+            );
+        }
+    }
+
+    fn too_large(&self) -> Fault {
+        Fault::TooLarge(self.gateway.options.max_message_bytes)
+    }
+}
+
+fn push_line(out: &mut Vec<u8>, message: &[u8]) {
+    out.extend_from_slice(message);
+    out.push(b'\n');
+}
+
+fn push_batch(out: &mut Vec<u8>, messages: &[&[u8]]) {
+    if !messages.is_empty() {
+        push_line(out, &[b"[", &messages.join(&b',')[..], b"]"].concat());
+    }
+}
