@@ -69,6 +69,14 @@ fn write_number(literal: &str, out: &mut String) {
 /// Writes the inside of a checked string with only the escapes that the RFC allows.
 fn respell_string(mut rest: &str, out: &mut String) {
     out.push('"');
+    // Every other escape is canonical as it stands, and a long text has thousands of them.
+    if rest.len() > 256
+        && [r"\u", r"\/"]
+            .iter()
+            .all(|escape| memchr::memmem::find(rest.as_bytes(), escape.as_bytes()).is_none())
+    {
+        out.push_str(std::mem::take(&mut rest));
+    }
     while !rest.is_empty() {
         let (plain, escape, tail) = split_escape(rest);
         out.push_str(plain);

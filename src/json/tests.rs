@@ -24,6 +24,15 @@ fn canonical_form_follows_the_rfc_and_merges_nothing() {
 }
 
 #[test]
+fn a_long_string_has_the_same_canonical_form_as_its_parts() {
+    for part in [r#"a\n\"\\"#, r"\/", r"\u0041", r"\\u0041"] {
+        let short = canonical(&format!("\"{part}\""));
+        let expected = format!("\"{}\"", short[1..short.len() - 1].repeat(200));
+        assert_eq!(canonical(&format!("\"{}\"", part.repeat(200))), expected);
+    }
+}
+
+#[test]
 fn what_lenient_parsers_accept_is_refused() {
     for text in [
         "",

@@ -120,8 +120,30 @@ pub struct Call<'a> {
     pub id: Id,
     pub tool: Cow<'a, str>,
     pub arguments: Value<'a>,
-    /// Whether the request states its own protocol revision, as those of 2026-07-28 do.
-    pub modern: bool,
+    pub style: Style,
+}
+
+/// What kind of result a request expects.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// Up to 2025-11-25.
+    Legacy,
+    /// A call of 2025-11-25 that asks to run as a task, and so expects a task or an error.
+    LegacyTask,
+    /// A request that states its own revision, as those of 2026-07-28 do.
+    Modern,
+}
+
+impl Style {
+    pub fn of(params: Value<'_>) -> Self {
+        if super::reply::stated_version(params).is_some() {
+            Self::Modern
+        } else if params.get("task").is_some_and(|task| task.kind() == Kind::Object) {
+            Self::LegacyTask
+        } else {
+            Self::Legacy
+        }
+    }
 }
 
 impl<'a> Message<'a> {
@@ -178,7 +200,7 @@ impl<'a> Call<'a> {
             id,
             tool: plain_name(name, "its tool name")?,
             arguments: arguments.unwrap_or(Value::EMPTY),
-            modern: super::reply::stated_version(params).is_some(),
+            style: Style::of(params),
         })
     }
 }

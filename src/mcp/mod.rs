@@ -6,7 +6,7 @@ pub mod reply;
 mod salvage;
 
 pub use lines::{Line, LineReader};
-pub use message::{Call, Fault, Id, Message, Sender, TOOLS_CALL, read_line};
+pub use message::{Call, Fault, Id, Message, Sender, Style, TOOLS_CALL, read_line};
 pub use salvage::Salvage;
 
 /// The revisions that open with `initialize`, newest first.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::json;
 
-use super::{Fault, Id};
+use super::{Fault, Id, Style};
 use crate::json::Value;
 
 pub const PARSE_ERROR: i32 = -32700;
@@ -18,8 +18,8 @@ pub fn stated_version(params: Value<'_>) -> Option<Cow<'_, str>> {
     params.get("_meta")?.get_str("io.modelcontextprotocol/protocolVersion")
 }
 
-pub fn result(id: &Id, mut result: serde_json::Value, modern: bool) -> String {
-    if modern {
+pub fn result(id: &Id, mut result: serde_json::Value, style: Style) -> String {
+    if style == Style::Modern {
         result["resultType"] = "complete".into();
     }
     format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#)
@@ -27,8 +27,16 @@ pub fn result(id: &Id, mut result: serde_json::Value, modern: bool) -> String {
 
 /// A tool result with one text item. It has no `structuredContent`, which the 1.x SDK would check
 /// against the tool's output schema even on an error.
-pub fn tool_text(id: &Id, text: &str, is_error: bool, modern: bool) -> String {
-    result(id, json!({"content": [{"type": "text", "text": text}], "isError": is_error}), modern)
+pub fn tool_text(id: &Id, text: &str, is_error: bool, style: Style) -> String {
+    result(id, json!({"content": [{"type": "text", "text": text}], "isError": is_error}), style)
+}
+
+/// A result that the model will see, unless the client could take only a task or an error.
+pub fn denial(id: &Id, why: &str, style: Style) -> String {
+    match style {
+        Style::LegacyTask => error(Some(id), INVALID_REQUEST, why),
+        Style::Legacy | Style::Modern => tool_text(id, why, true, style),
+    }
 }
 
 pub fn error(id: Option<&Id>, code: i32, message: &str) -> String {

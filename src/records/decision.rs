@@ -289,6 +289,8 @@ pub struct Outcome {
     call: Arc<CallReference>,
     status: Status,
     duration: Duration,
+    /// Kept only until [`Self::digest_result`], so that a reply need not wait for its hash.
+    result: Option<String>,
     result_digest: Option<Digest>,
 }
 
@@ -300,8 +302,14 @@ impl Outcome {
         duration: Duration,
         result: Option<&str>,
     ) -> Self {
-        let result_digest = result.map(|result| Hasher::over(result).salted(&call.salt));
-        Self { call, status, duration, result_digest }
+        Self { call, status, duration, result: result.map(String::from), result_digest: None }
+    }
+
+    /// To be called before the journal is locked.
+    pub fn digest_result(&mut self) {
+        if let Some(result) = self.result.take() {
+            self.result_digest = Some(Hasher::over(&result).salted(&self.call.salt));
+        }
     }
 
     pub(super) fn receipt<'a>(&'a self, origin: &'a Origin) -> Receipt<'a> {

@@ -1,5 +1,6 @@
 //! Makes a signed receipt.
 
+use core::fmt::NumBuffer;
 use std::borrow::Cow;
 
 use jiff::Timestamp;
@@ -96,7 +97,7 @@ impl<'a> Receipt<'a> {
             line.push(':');
             match member {
                 Member::Text(text) => write_string(text, &mut line),
-                Member::Number(number) => line.push_str(&number.to_string()),
+                Member::Number(number) => line.push_str(number.format_into(&mut NumBuffer::new())),
             }
         }
         line.push('}');

@@ -1,6 +1,7 @@
 //! Recognises secrets by their name or their shape.
 
 use std::borrow::Cow;
+use std::range::Range;
 use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
@@ -125,8 +126,7 @@ fn find_secrets(text: &str) -> Vec<(usize, usize)> {
     let mut secrets = Vec::new();
     let is_word = |character: char| character.is_ascii_alphanumeric() || "_-.".contains(character);
     for word in text.split(|character| !is_word(character)).filter(|word| !word.is_empty()) {
-        let start = word.as_ptr().addr() - text.as_ptr().addr();
-        let end = start + word.len();
+        let Some(Range { start, end }) = text.substr_range(word) else { continue };
         secrets.extend(token_start(word).map(|offset| (start + offset, end)));
         if end < text.len() && is_secret_name(word) {
             secrets.extend(assigned_value(text, end, word.starts_with('-')));
@@ -142,6 +142,9 @@ fn find_secrets(text: &str) -> Vec<(usize, usize)> {
 }
 
 fn token_start(word: &str) -> Option<usize> {
+    if word.len() <= MIN_TOKEN_BYTES {
+        return None;
+    }
     let after_separators = word.match_indices(['_', '-', '.']).map(|(at, _)| at + 1);
     std::iter::once(0).chain(after_separators).find(|&at| {
         let tail = |prefix: &&str| word[at..].strip_prefix(prefix);

@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json, json};
 
 use crate::json::Value;
 use crate::mcp::{
-    self, Call, Id, LEGACY_VERSIONS, MODERN_VERSION, Message, Salvage, Sender, reply,
+    self, Call, Id, LEGACY_VERSIONS, MODERN_VERSION, Message, Salvage, Sender, Style, reply,
 };
 
 const UNSUPPORTED_VERSION: i32 = -32022;
@@ -150,7 +150,8 @@ fn answer(files: &mut Files, message: Value<'_>) -> Option<String> {
 }
 
 fn request(id: &Id, method: &str, params: Value<'_>) -> String {
-    let modern = method == "server/discover" || reply::stated_version(params).is_some();
+    let style = if method == "server/discover" { Style::Modern } else { Style::of(params) };
+    let modern = style == Style::Modern;
     let identity = json!({"name": "gatescribe-demo", "version": env!("CARGO_PKG_VERSION")});
     let mut result = match method {
         "initialize" => {
@@ -175,10 +176,10 @@ fn request(id: &Id, method: &str, params: Value<'_>) -> String {
         result["ttlMs"] = 3_600_000.into();
         result["cacheScope"] = "public".into();
     }
-    reply::result(id, result, modern)
+    reply::result(id, result, style)
 }
 
-fn call(files: &mut Files, Call { id, tool, arguments, modern }: &Call<'_>) -> String {
+fn call(files: &mut Files, Call { id, tool, arguments, style }: &Call<'_>) -> String {
     let Some(tool) = TOOLS.iter().find(|known| known.name == tool) else {
         return reply::error(Some(id), reply::INVALID_PARAMS, &format!("Unknown tool: {tool}"));
     };
@@ -188,5 +189,5 @@ fn call(files: &mut Files, Call { id, tool, arguments, modern }: &Call<'_>) -> S
     });
     let result = given.collect::<Result<Vec<_>, _>>().and_then(|given| (tool.run)(files, &given));
     let (Ok(text) | Err(text)) = &result;
-    reply::tool_text(id, text, result.is_err(), *modern)
+    reply::tool_text(id, text, result.is_err(), *style)
 }

@@ -306,6 +306,7 @@ impl Gateway {
         write: impl FnOnce(&mut Hold<'_>) -> Result<T, RecordsError>,
     ) -> Result<T, RecordsError> {
         let mut outcomes = locked(&self.outcomes);
+        outcomes.iter_mut().for_each(Outcome::digest_result);
         let written = self.journal.record(|hold| {
             outcomes.iter().for_each(|outcome| hold.outcome(&self.origin, outcome));
             write(hold)

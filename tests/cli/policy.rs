@@ -19,6 +19,8 @@ fn a_denial_is_a_tool_result_that_suits_the_clients_era() {
     let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28"});
     client.pipes.send(request(9, "tools/call", &json!({"name": "delete_file", "_meta": meta})));
     assert_eq!(client.pipes.json()["result"]["resultType"], "complete");
+    client.pipes.send(request(10, "tools/call", &json!({"name": "delete_file", "task": {}})));
+    assert_eq!(client.pipes.json()["error"]["message"], text(&legacy));
     assert!(client.ran("read_file"), "the file is still there");
 }
 

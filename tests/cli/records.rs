@@ -217,3 +217,19 @@ fn a_key_that_is_missing_or_not_the_chains_stops_the_start() {
     assert!(finished.status == 1 && finished.stderr.contains("is missing"));
     assert_eq!(sandbox.verify(), (2, vec!["no_key".into()]));
 }
+
+#[test]
+fn a_home_in_the_first_stored_format_opens_whole() {
+    let sandbox = Sandbox::new();
+    let files: Json = serde_json::from_str(include_str!("home-v1.json")).unwrap();
+    for (name, text) in files.as_object().unwrap() {
+        fs::create_dir_all(sandbox.path(name).parent().unwrap()).unwrap();
+        sandbox.write(name, text.as_str().unwrap());
+    }
+    assert_eq!(sandbox.run(&["status", "--json"]).json()["entries"], 4);
+    assert_eq!(sandbox.session(&["read_file"]), [true]);
+    assert_eq!(sandbox.verify(), (0, vec!["crash".into(), "handover".into()]));
+    let report = sandbox.run(&["verify", "--checkpoint", "checkpoint.json", "--json"]);
+    assert_eq!((report.status, &report.json()["receipts"]), (0, &json!(12)));
+    assert_eq!(sandbox.run(&["verify", "audit-bundle.json"]).status, 0);
+}

@@ -152,11 +152,12 @@ fn an_outcome_says_how_the_call_ended() {
 fn an_outcome_follows_a_task_in_both_designs() {
     let about = |id, method, task: &str| request(id, method, &json!({"taskId": task}));
     let state = |task: &str, status: &str| json!({"taskId": task, "status": status});
+    let as_task = |id| request(id, "tools/call", &json!({"name": "t", "task": {}}));
     let legacy = outcomes_of(&[
-        (call(1, "t"), result(1, &json!({"task": state("a", "working")}))),
+        (as_task(1), result(1, &json!({"task": state("a", "working")}))),
         (about(2, "tasks/get", "a"), result(2, &state("a", "completed"))),
         (about(3, "tasks/result", "a"), result(3, &json!({"isError": true}))),
-        (call(4, "t"), result(4, &json!({"task": state("b", "working")}))),
+        (as_task(4), result(4, &json!({"task": state("b", "working")}))),
         (about(5, "tasks/cancel", "b"), result(5, &state("b", "cancelled"))),
     ]);
     assert_eq!(legacy, ["task", "tool_error", "task", "cancelled"]);

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::json::{Kind, Value};
-use crate::mcp::{BATCH_VERSION, Fault, Id};
+use crate::json::Value;
+use crate::mcp::{BATCH_VERSION, Fault, Id, Style};
 use crate::records::Status;
 use crate::serve::Gateway;
 use crate::serve::gateway::Permit;
@@ -14,7 +14,7 @@ const MAX_IN_FLIGHT: usize = 100_000;
 
 /// What the answer to one of the client's requests will tell us.
 enum Awaited {
-    Call(Permit),
+    Call(Permit, Style),
     /// `server/discover`, which an older server may never answer
     Probe,
     Initialize,
@@ -78,8 +78,8 @@ impl Ledger {
         }
     }
 
-    pub fn call_sent(&mut self, id: Id, permit: Permit) {
-        self.expect(id, Awaited::Call(permit));
+    pub fn call_sent(&mut self, id: Id, permit: Permit, style: Style) {
+        self.expect(id, Awaited::Call(permit, style));
     }
 
     pub fn request_sent(&mut self, id: Id, method: &str, params: Value<'_>) {
@@ -135,11 +135,13 @@ impl Ledger {
             return;
         };
         match (awaited, body) {
-            (Awaited::Call(permit), Ok(result)) if let Some(task) = created_task(result) => {
+            (Awaited::Call(permit, style), Ok(result))
+                if let Some(task) = created_task(result, style) =>
+            {
                 self.gateway.conclude(&permit, Status::Task, Some(result.raw()));
                 self.follow(task, permit);
             }
-            (Awaited::Call(permit), _) => self.conclude(&permit, body),
+            (Awaited::Call(permit, _), _) => self.conclude(&permit, body),
             (Awaited::TaskResult(task), _) if let Some(task) = self.tasks.remove(&task) => {
                 self.conclude(&task.permit, body);
             }
@@ -156,7 +158,7 @@ impl Ledger {
     /// Stops waiting for a request. Returns whether it was in flight.
     pub fn abandon(&mut self, id: &Id, status: Status) -> bool {
         let request = self.requests.remove(id);
-        if let Some((_, Awaited::Call(permit))) = &request {
+        if let Some((_, Awaited::Call(permit, _))) = &request {
             self.gateway.conclude(permit, status, None);
         }
         request.is_some()
@@ -243,9 +245,9 @@ fn is_of_type(result: Value<'_>, kind: &str) -> bool {
 }
 
 /// The task in a call's result: the result itself in 2026-07-28, and a member of it before.
-fn created_task(result: Value<'_>) -> Option<Value<'_>> {
+fn created_task(result: Value<'_>, style: Style) -> Option<Value<'_>> {
     if is_of_type(result, "task") {
         return Some(result);
     }
-    result.get("task").filter(|task| task.get("taskId").is_some_and(|id| id.kind() == Kind::String))
+    result.get("task").filter(|_| style == Style::LegacyTask)
 }

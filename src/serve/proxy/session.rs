@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ledger::Ledger;
 use crate::json::{Kind, Value};
-use crate::mcp::{self, Call, Fault, Id, Line, Message, Salvage, Sender, reply};
+use crate::mcp::{self, Call, Fault, Id, Line, Message, Salvage, Sender, Style, reply};
 use crate::records::{Arguments, Status};
 use crate::secrets;
 use crate::serve::Gateway;
@@ -26,8 +26,8 @@ pub(super) struct Session {
 #[derive(Default)]
 struct Group<'a> {
     calls: Vec<ToolCall>,
-    /// For each call: its bytes, its id, and whether it is of the modern era.
-    requests: Vec<(&'a [u8], Id, bool)>,
+    /// For each call: its bytes, its id, and the kind of result that it expects.
+    requests: Vec<(&'a [u8], Id, Style)>,
 }
 
 /// Where the client's messages go once judged.
@@ -84,12 +84,12 @@ impl Session {
             self.decide(group, routed);
         }
         match message {
-            Message::Call(Call { id, tool, arguments, modern }) => {
+            Message::Call(Call { id, tool, arguments, style }) => {
                 self.ledger.check_room(&id)?;
                 let is_read_only = self.ledger.is_read_only(&tool);
                 let arguments = Arguments::of(arguments);
                 group.calls.push(ToolCall { tool: tool.into(), arguments, is_read_only });
-                group.requests.push((bytes, id, modern));
+                group.requests.push((bytes, id, style));
                 return Ok(());
             }
             Message::Request { id, method, params } => {
@@ -112,14 +112,14 @@ impl Session {
             return;
         }
         let Group { calls, requests } = std::mem::take(group);
-        for ((bytes, id, modern), admission) in requests.into_iter().zip(self.gateway.admit(&calls))
+        for ((bytes, id, style), admission) in requests.into_iter().zip(self.gateway.admit(&calls))
         {
             match admission {
                 Ok(permit) => {
-                    self.ledger.call_sent(id, permit);
+                    self.ledger.call_sent(id, permit, style);
                     routed.forward.push(bytes);
                 }
-                Err(why) => routed.replies.push(reply::tool_text(&id, &why, true, modern)),
+                Err(why) => routed.replies.push(reply::denial(&id, &why, style)),
             }
         }
     }
