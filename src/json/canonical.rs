@@ -11,7 +11,7 @@ use super::{Kind, Value, split_escape};
 const MAX_EXACT_INTEGER: f64 = 9_007_199_254_740_991.0;
 
 impl Value<'_> {
-    /// The document must have passed [`super::Document::unambiguous`].
+    /// The document must come from [`super::Document::parse_strict`], or have no repeated key.
     pub fn canonical(self) -> String {
         self.canonical_without(None)
     }

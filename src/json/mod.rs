@@ -13,17 +13,15 @@ mod tests;
 use std::borrow::Cow;
 
 pub use canonical::write_string;
-pub use parse::SyntaxError;
 
-/// The deepest nesting that [`Document::unambiguous`] accepts.
-pub const MAX_DEPTH: usize = 512;
+/// The deepest nesting that is read. It bounds the stack of whatever walks a document.
+pub const MAX_DEPTH: usize = 1024;
 
 /// One JSON text whose syntax has been checked.
 pub struct Document<'a> {
     text: &'a str,
     /// Every value and member name, in the order of the text.
     nodes: Vec<Node>,
-    depth: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -34,34 +32,27 @@ struct Node {
     after: u32,
 }
 
-/// Why well-formed JSON still has no single reading.
+/// Why a text cannot be read in exactly one way.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Ambiguity {
+pub enum Error {
+    #[error("it is not valid JSON: {problem} at byte {offset}")]
+    Syntax { problem: &'static str, offset: usize },
     #[error("the key {0:?} is repeated")]
     RepeatedKey(String),
     #[error("it is nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
 }
 
-/// Why a text cannot be read in exactly one way.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Syntax(#[from] SyntaxError),
-    #[error(transparent)]
-    Ambiguous(#[from] Ambiguity),
-}
-
 impl<'a> Document<'a> {
-    /// Checks the syntax only. Nothing that recurses may be used on the result.
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, SyntaxError> {
+    /// Checks the syntax, but not whether a key is repeated.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
         parse::document(bytes)
     }
 
     /// Checks the syntax, and that the text has a canonical form.
     pub fn parse_strict(bytes: &'a [u8]) -> Result<Self, Error> {
         let document = Self::parse(bytes)?;
-        document.unambiguous()?;
+        document.check_keys()?;
         Ok(document)
     }
 
@@ -69,10 +60,7 @@ impl<'a> Document<'a> {
         self.value(0)
     }
 
-    pub fn unambiguous(&self) -> Result<(), Ambiguity> {
-        if self.depth > MAX_DEPTH {
-            return Err(Ambiguity::TooDeep);
-        }
+    fn check_keys(&self) -> Result<(), Error> {
         let mut names = Vec::new();
         for value in (0..self.nodes.len()).map(|index| self.value(index)) {
             if value.kind() != Kind::Object {
@@ -82,7 +70,7 @@ impl<'a> Document<'a> {
             names.extend(value.members().map(|(name, _)| name.text()));
             names.sort_unstable();
             if let Some([name, _]) = names.array_windows().find(|[a, b]| a == b) {
-                return Err(Ambiguity::RepeatedKey(name.chars().take(80).collect()));
+                return Err(Error::RepeatedKey(name.chars().take(80).collect()));
             }
         }
         Ok(())

@@ -1,25 +1,16 @@
-//! The grammar of RFC 8259, without recursion, so that no nesting can exhaust the stack.
+//! The grammar of RFC 8259.
 
-use super::{Document, Node};
+use super::{Document, Error, MAX_DEPTH, Node};
 
-/// Where and why a text is not JSON.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{problem} at byte {offset}")]
-pub struct SyntaxError {
-    problem: &'static str,
-    offset: usize,
-}
-
-pub(super) fn document(bytes: &[u8]) -> Result<Document<'_>, SyntaxError> {
+pub(super) fn document(bytes: &[u8]) -> Result<Document<'_>, Error> {
     if u32::try_from(bytes.len()).is_err() {
-        return Err(SyntaxError { problem: "the text is too long", offset: 0 });
+        return Err(Error::Syntax { problem: "the text is too long", offset: 0 });
     }
     let text = str::from_utf8(bytes)
-        .map_err(|error| SyntaxError { problem: "invalid UTF-8", offset: error.valid_up_to() })?;
-    let mut parser =
-        Parser { bytes, at: 0, nodes: Vec::with_capacity(64), open: Vec::new(), depth: 0 };
+        .map_err(|error| Error::Syntax { problem: "invalid UTF-8", offset: error.valid_up_to() })?;
+    let mut parser = Parser { bytes, at: 0, nodes: Vec::with_capacity(64), open: Vec::new() };
     parser.run()?;
-    Ok(Document { text, nodes: parser.nodes, depth: parser.depth })
+    Ok(Document { text, nodes: parser.nodes })
 }
 
 struct Parser<'a> {
@@ -28,11 +19,10 @@ struct Parser<'a> {
     nodes: Vec<Node>,
     /// The nodes of the arrays and objects that have not been closed yet.
     open: Vec<u32>,
-    depth: usize,
 }
 
 impl Parser<'_> {
-    fn run(&mut self) -> Result<(), SyntaxError> {
+    fn run(&mut self) -> Result<(), Error> {
         let mut just_opened = self.value()?;
         while let Some(&container) = self.open.last() {
             let container = container as usize;
@@ -58,7 +48,7 @@ impl Parser<'_> {
         }
     }
 
-    fn member_name(&mut self) -> Result<(), SyntaxError> {
+    fn member_name(&mut self) -> Result<(), Error> {
         if self.peek_token() != Some(b'"') {
             return self.fail("expected a quoted key");
         }
@@ -67,15 +57,15 @@ impl Parser<'_> {
     }
 
     /// Reads a scalar, or the opening of a container, in which case it returns true.
-    fn value(&mut self) -> Result<bool, SyntaxError> {
+    fn value(&mut self) -> Result<bool, Error> {
         let first = self.peek_token();
         let start = self.at as u32;
         let index = self.nodes.len() as u32;
         match first {
+            Some(b'{' | b'[') if self.open.len() == MAX_DEPTH => return Err(Error::TooDeep),
             Some(b'{' | b'[') => {
                 self.at += 1;
                 self.open.push(index);
-                self.depth = self.depth.max(self.open.len());
             }
             Some(b'"') => self.string()?,
             Some(b'-' | b'0'..=b'9') => self.number()?,
@@ -85,7 +75,7 @@ impl Parser<'_> {
         Ok(matches!(first, Some(b'{' | b'[')))
     }
 
-    fn literal(&mut self) -> Result<(), SyntaxError> {
+    fn literal(&mut self) -> Result<(), Error> {
         let rest = &self.bytes[self.at..];
         match ["true", "false", "null"].iter().find(|word| rest.starts_with(word.as_bytes())) {
             Some(word) => self.at += word.len(),
@@ -94,7 +84,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn string(&mut self) -> Result<(), SyntaxError> {
+    fn string(&mut self) -> Result<(), Error> {
         let start = self.at;
         self.at += 1;
         loop {
@@ -119,7 +109,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn number(&mut self) -> Result<(), SyntaxError> {
+    fn number(&mut self) -> Result<(), Error> {
         self.eat(b"-");
         if !self.eat(b"0") {
             self.digits()?;
@@ -134,7 +124,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn digits(&mut self) -> Result<(), SyntaxError> {
+    fn digits(&mut self) -> Result<(), Error> {
         let count = self.bytes[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
         self.at += count;
         if count == 0 { self.fail("expected a digit") } else { Ok(()) }
@@ -159,8 +149,8 @@ impl Parser<'_> {
         found
     }
 
-    fn fail<T>(&self, problem: &'static str) -> Result<T, SyntaxError> {
+    fn fail<T>(&self, problem: &'static str) -> Result<T, Error> {
         let problem = if self.at == self.bytes.len() { "the text ends early" } else { problem };
-        Err(SyntaxError { problem, offset: self.at })
+        Err(Error::Syntax { problem, offset: self.at })
     }
 }

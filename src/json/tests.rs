@@ -64,22 +64,22 @@ fn what_lenient_parsers_accept_is_refused() {
 
 #[test]
 fn repeated_keys_are_found_at_any_depth_and_in_any_spelling() {
-    let check = |text: &str| Document::parse(text.as_bytes()).unwrap().unambiguous();
-    let repeated = Err(Ambiguity::RepeatedKey("a".into()));
+    let check = |text: &str| Document::parse_strict(text.as_bytes()).map(drop);
+    let repeated = Err(Error::RepeatedKey("a".into()));
     assert_eq!(check(r#"{"a":1,"b":2,"a":1}"#), repeated);
     assert_eq!(check(r#"[{"x":{"a":1,"\u0061":2}}]"#), repeated);
     assert_eq!(check(r#"{"a":{"a":1},"A":[{"a":1},{"a":1}]}"#), Ok(()));
 }
 
 #[test]
-fn deep_nesting_is_read_without_recursion_and_then_refused() {
+fn nesting_is_read_up_to_the_limit() {
     let check = |depth: usize| {
         let text = "[".repeat(depth) + &"]".repeat(depth);
-        Document::parse(text.as_bytes()).unwrap().unambiguous()
+        Document::parse(text.as_bytes()).map(|document| document.root().canonical() == text)
     };
-    assert_eq!(check(MAX_DEPTH), Ok(()));
-    assert_eq!(check(MAX_DEPTH + 1), Err(Ambiguity::TooDeep));
-    assert_eq!(check(1_000_000), Err(Ambiguity::TooDeep));
+    assert_eq!(check(MAX_DEPTH), Ok(true));
+    assert_eq!(check(MAX_DEPTH + 1), Err(Error::TooDeep));
+    assert_eq!(check(1_000_000), Err(Error::TooDeep));
 }
 
 fn any_json() -> impl Strategy<Value = serde_json::Value> {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::json::{Ambiguity, Document, Kind, SyntaxError, Value};
+use crate::json::{self, Document, Kind, Value};
 
 pub const TOOLS_CALL: &str = "tools/call";
 
@@ -16,10 +16,8 @@ const CALL_KEYS: [&str; 2] = ["name", "arguments"];
 /// Why a message is refused.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    #[error("it is not valid JSON: {0}")]
-    NotJson(#[from] SyntaxError),
     #[error(transparent)]
-    Ambiguous(#[from] Ambiguity),
+    Json(#[from] json::Error),
     #[error("the keys {0:?} and {1:?} are the same to a parser that ignores case")]
     FoldedKeys(String, String),
     #[error("{0} holds a control character or broken Unicode")]
@@ -44,15 +42,15 @@ impl Fault {
     /// The reason code in the records.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::NotJson(_) => "invalid_json",
-            Self::Ambiguous(Ambiguity::RepeatedKey(_))
+            Self::Json(json::Error::Syntax { .. }) => "invalid_json",
+            Self::Json(json::Error::RepeatedKey(_))
             | Self::FoldedKeys(..)
             | Self::Unprintable(_)
             | Self::CarriageReturn
             | Self::IdInUse => "ambiguous_message",
             Self::CallWithoutId | Self::Malformed(_) => "invalid_request",
             Self::Batch => "batch_refused",
-            Self::Ambiguous(Ambiguity::TooDeep) | Self::TooManyInFlight(_) | Self::TooLarge(_) => {
+            Self::Json(json::Error::TooDeep) | Self::TooManyInFlight(_) | Self::TooLarge(_) => {
                 "limit_exceeded"
             }
         }
@@ -90,11 +88,10 @@ pub fn read_line(line: &[u8], sender: Sender) -> Result<Document<'_>, Fault> {
     if memchr::memchr(b'\r', line.trim_ascii_end()).is_some() {
         return Err(Fault::CarriageReturn);
     }
-    let document = Document::parse(line)?;
-    if sender == Sender::Client {
-        document.unambiguous()?;
-    }
-    Ok(document)
+    Ok(match sender {
+        Sender::Client => Document::parse_strict(line)?,
+        Sender::Server => Document::parse(line)?,
+    })
 }
 
 pub enum Message<'a> {
@@ -221,7 +218,7 @@ fn is_printable(text: &str) -> bool {
 fn check_keys(object: Value<'_>, known: &[&str]) -> Result<(), Fault> {
     let clash = |a: &str, b: &str| {
         let [a, b] = [a, b].map(|key| key.chars().take(80).collect::<String>());
-        Err(if a == b { Ambiguity::RepeatedKey(a).into() } else { Fault::FoldedKeys(a, b) })
+        Err(if a == b { json::Error::RepeatedKey(a).into() } else { Fault::FoldedKeys(a, b) })
     };
     let mut keys = Vec::new();
     for key in object.members().map(|(key, _)| key.text()) {

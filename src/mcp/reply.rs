@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::json;
 
 use super::{Fault, Id, Style};
-use crate::json::Value;
+use crate::json::{Error, Value};
 
 pub const PARSE_ERROR: i32 = -32700;
 pub const INVALID_REQUEST: i32 = -32600;
@@ -52,6 +52,10 @@ pub fn error_object(id: Option<&Id>, error: &serde_json::Value) -> String {
 }
 
 pub fn refusal(id: Option<&Id>, fault: &Fault) -> String {
-    let code = if matches!(fault, Fault::NotJson(_)) { PARSE_ERROR } else { INVALID_REQUEST };
+    let code = if matches!(fault, Fault::Json(Error::Syntax { .. })) {
+        PARSE_ERROR
+    } else {
+        INVALID_REQUEST
+    };
     error(id, code, &format!("gatescribe refused this message: {fault}"))
 }

@@ -64,6 +64,16 @@ fn requests_from_a_file_are_answered_before_the_gateway_ends() {
 }
 
 #[test]
+fn a_server_that_is_still_answering_is_not_stopped_at_the_end_of_input() {
+    let sandbox = Sandbox::new();
+    let script = r#"cat >/dev/null; for id in 1 2 3 4 5; do echo "{\"id\":$id,\"result\":{}}"; sleep 1; done"#;
+    let mut client = sandbox.script(script);
+    (1..=5).for_each(|id| client.pipes.send(call(id, "read_file")));
+    client.close();
+    assert_eq!(sandbox.column("outcome", "status"), ["ok"; 5]);
+}
+
+#[test]
 fn a_reader_that_stalls_on_standard_error_stalls_no_call() {
     let sandbox = Sandbox::new();
     let script = r#"head -c 9000000 /dev/zero >&2; exec "$0" demo-server"#;

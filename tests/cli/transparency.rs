@@ -29,7 +29,7 @@ fn messages_pass_byte_for_byte_in_both_directions() {
     client.pipes.pass(&server, request(1, "some/future/method", &json!([1])));
     server.pass(
         &client.pipes,
-        format!(r#"{{"id":1,"result":{}{}}}"#, "[".repeat(9999), "]".repeat(9999)),
+        format!(r#"{{"id":1,"result":{}{}}}"#, "[".repeat(1000), "]".repeat(1000)),
     );
     client.close();
     assert_eq!(sandbox.column("outcome", "status"), ["ok"]);

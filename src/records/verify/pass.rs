@@ -86,7 +86,7 @@ impl<'a> Pass<'a> {
                     self.findings.add(Unreadable, Some(&place), "this is not a signed receipt");
                 }
                 Entry::Unreadable(problem) => {
-                    let message = format!("this cannot be read as JSON: {problem}");
+                    let message = format!("this cannot be read: {problem}");
                     self.findings.add(Unreadable, Some(&place), message);
                 }
             }

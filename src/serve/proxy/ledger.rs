@@ -62,8 +62,10 @@ impl Ledger {
         self.read_only_tools.contains(tool)
     }
 
-    pub fn awaits_replies(&self) -> bool {
-        self.requests.values().any(|(_, awaited)| !matches!(awaited, Awaited::Subscription))
+    /// How many requests the server can be expected to answer soon.
+    pub fn unanswered(&self) -> usize {
+        let is_open_ended = |awaited: &Awaited| matches!(awaited, Awaited::Subscription);
+        self.requests.values().filter(|(_, awaited)| !is_open_ended(awaited)).count()
     }
 
     /// With two requests under one id, a reply could be recorded as the wrong call's outcome.

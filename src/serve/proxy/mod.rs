@@ -204,11 +204,19 @@ async fn linger(pumps: &Pumps, inbound: &mut JoinSet<()>) {
         _ = pumps.output_ended.wait() => {}
     }
     inbound.shutdown().await;
-    if pumps.output_ended.initialized() || !pumps.session().ledger.awaits_replies() {
+    let unanswered = || pumps.session().ledger.unanswered();
+    if pumps.output_ended.initialized() || unanswered() == 0 {
         return sleep(IDLE_GRACE).await;
     }
     let _ = timeout(START_GRACE, pumps.server_spoke.wait()).await;
-    sleep(BUSY_GRACE).await;
+    // A server that is working through a backlog, or waiting for a slow client, is not stuck.
+    loop {
+        let before = unanswered();
+        sleep(BUSY_GRACE).await;
+        if !(1..before).contains(&unanswered()) && !pumps.is_writing_to_client() {
+            return;
+        }
+    }
 }
 
 async fn finish(tasks: &mut JoinSet<()>) {

@@ -140,6 +140,10 @@ impl Pumps {
         self.gateway.record_outcomes();
     }
 
+    pub fn is_writing_to_client(&self) -> bool {
+        self.client.try_lock().is_err()
+    }
+
     /// Sends what is waiting for the client.
     pub async fn reply(&self) {
         let mut client = self.client.lock().await;
