@@ -125,8 +125,9 @@ impl<'a> Value<'a> {
         self.raw() == "true"
     }
 
+    /// By value, not by spelling: a signature over `5` also holds for `5.0`.
     pub fn as_u64(self) -> Option<u64> {
-        self.raw().parse().ok()
+        (self.kind() == Kind::Number).then(|| self.canonical().parse().ok())?
     }
 
     /// A string's text. Half a surrogate pair becomes U+FFFD.

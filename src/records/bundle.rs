@@ -28,6 +28,8 @@ pub struct BundleSummary {
     pub receipts: u64,
     /// The lines that were not signed receipts, such as one torn by a crash.
     pub left_out: u64,
+    /// The receipts that show a call's arguments, as protect-mcp's do.
+    pub with_arguments: u64,
 }
 
 /// Writes all of a home's receipts, its public keys and its signed head to `out`, as
@@ -40,7 +42,9 @@ pub fn bundle(home: &Home, mut out: impl Write) -> Result<BundleSummary, Records
     let mut range: Option<(Timestamp, Timestamp)> = None;
     let mut written = Ok(());
     snapshot.each_line(|_, _, line| {
-        let Some(time) = Envelope::inspect(line, |envelope| envelope.issued_at()) else {
+        let read =
+            |one: Envelope<'_>| (one.issued_at(), one.payload.get("action_readback").is_some());
+        let Some((time, has_arguments)) = Envelope::inspect(line, read) else {
             summary.left_out += 1;
             return Ok(());
         };
@@ -51,6 +55,7 @@ pub fn bundle(home: &Home, mut out: impl Write) -> Result<BundleSummary, Records
             written = write_receipt(&mut out, line, summary.receipts == 0);
         }
         summary.receipts += 1;
+        summary.with_arguments += u64::from(has_arguments);
         Ok(())
     })?;
     written.map_err(failed)?;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 
 use super::digest::lower_hex;
-use super::receipt::HANDOVER;
+use super::receipt::{HANDOVER, KEY_ACCEPTED};
 use super::{Digest, PublicKey};
 use crate::json::{Document, Kind, Value};
 
@@ -99,6 +99,11 @@ impl<'a> Envelope<'a> {
     /// The key that the receipt claims as its signer.
     pub fn carried_key(self) -> Option<PublicKey> {
         PublicKey::from_hex(&self.text("public_key")?)
+    }
+
+    /// The key whose handover an acceptance takes up.
+    pub fn accepted_key(self) -> Option<PublicKey> {
+        PublicKey::from_hex(&self.text("previous_public_key").filter(|_| self.is(KEY_ACCEPTED))?)
     }
 
     /// The key that a handover names.

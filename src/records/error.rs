@@ -35,13 +35,19 @@ impl RecordsError {
             Self::NoHome => "pass --dir, or set GATESCRIBE_DIR".into(),
             Self::NoReceipts(_) => "name the folder that holds them with --dir".into(),
             Self::LockBusy { .. } => "resume or end the gatescribe process that is stuck".into(),
-            Self::KeyMissing(_) => "restore the file; for a new chain, `gatescribe init` in an \
-                                    empty folder makes a key"
-                .into(),
+            Self::KeyMissing(_) => {
+                "a policy's key_path is relative to the policy. If the key was lost, \
+                                    restore it; if there never was one, `gatescribe init` makes it"
+                    .into()
+            }
             Self::WrongKey { signer: Some(signer), .. } => {
                 format!("use the key whose public half is {signer}, {OTHER_HOME}")
             }
             Self::WrongKey { .. } => format!("use the key that signed them, {OTHER_HOME}"),
+            Self::Io { source, .. } if source.kind() == io::ErrorKind::PermissionDenied => {
+                "a home belongs to one user; check who owns its files, if another has run here"
+                    .into()
+            }
             Self::Io { .. } | Self::BadKey { .. } | Self::Damaged { .. } => return None,
         })
     }

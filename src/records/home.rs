@@ -19,7 +19,9 @@ impl Home {
     /// Where a home's own key is, relative to its folder.
     pub const DEFAULT_KEY: &str = "keys/gateway.json";
     /// `.gitignore` patterns for the records in a home.
-    pub const IGNORE_PATTERNS: [&str; 2] = [".protect-mcp-*", ".gatescribe/"];
+    pub const IGNORE_PATTERNS: [&str; 3] = [".protect-mcp-*", ".gatescribe/", Self::DEFAULT_BUNDLE];
+    /// What `gatescribe bundle` calls its file.
+    pub const DEFAULT_BUNDLE: &str = "audit-bundle.json";
 
     /// The home in `folder`, which is made when it is first written to.
     pub fn at(folder: impl Into<PathBuf>) -> Self {
@@ -61,16 +63,20 @@ impl Home {
         SigningKey::load(self.key_path()?)
     }
 
-    /// The key that signs here, and those that it has replaced.
+    /// The key that signs here, and the retired keys whose files are still beside it.
     pub fn trusted_keys(&self) -> Result<TrustedKeys, RecordsError> {
-        let signer = Signer::load(self)?;
-        TrustedKeys::from_jwks(&signer.jwks())
-            .map_err(|problem| RecordsError::Damaged { path: self.signer_path(), problem })
+        Ok(Signer::load(self)?.trusted_keys())
     }
 
     /// Flushes the chain and returns its signed head, to be kept somewhere else.
+    ///
+    /// If this finds that receipts were lost, it records that and fails, so that a checkpoint
+    /// taken on a schedule does not pass over it.
     pub fn checkpoint(&self) -> Result<String, RecordsError> {
-        self.existing_journal()?.checkpoint()?;
+        if !self.receipts_path().exists() && !self.head_path().exists() {
+            return Err(RecordsError::NoReceipts(self.folder.clone()));
+        }
+        Journal::open(self, JournalOptions::default())?.checkpoint()?;
         files::read_text(&self.head_path()).during("read", &self.head_path())
     }
 
@@ -79,13 +85,6 @@ impl Home {
     pub fn rotate_key(&self) -> Result<(PublicKey, PathBuf), RecordsError> {
         self.key()?;
         Journal::open(self, JournalOptions::default())?.rotate_key()
-    }
-
-    fn existing_journal(&self) -> Result<Journal, RecordsError> {
-        if !self.receipts_path().exists() && !self.head_path().exists() {
-            return Err(RecordsError::NoReceipts(self.folder.clone()));
-        }
-        Journal::open(self, JournalOptions::default())
     }
 
     pub(super) fn named_key(&self) -> Option<&Path> {

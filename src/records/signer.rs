@@ -8,8 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::error::During;
 use super::trust::Jwk;
-use super::{Home, PublicKey, RecordsError, SigningKey};
+use super::{Home, PublicKey, RecordsError, SigningKey, TrustedKeys};
 use crate::os::files;
+
+/// Follows the key file's stem in the name of a retired key.
+const RETIRED: &str = "retired-";
 
 /// What a home remembers, so that a command without the policy still finds the key.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -38,6 +41,11 @@ impl Memo {
 pub(super) struct Signer {
     pub key: Arc<SigningKey>,
     pub path: PathBuf,
+    /// The keys that it replaced and whose files are still beside it. A chain that one of them
+    /// signs is handed over when it is next opened. That finishes a rotation after a crash, and
+    /// brings along other homes that share the key file.
+    retired: Vec<Arc<SigningKey>>,
+    /// Public keys that have signed here. The list is not signed, so it confers no trust.
     former_keys: Vec<Jwk>,
 }
 
@@ -52,7 +60,13 @@ impl Signer {
     pub fn load(home: &Home) -> Result<Self, RecordsError> {
         let path = Self::key_path(home)?;
         let key = Arc::new(SigningKey::load(&path)?);
-        Ok(Self { key, path, former_keys: Memo::read(home)?.former_keys })
+        let prefix = path.with_extension(RETIRED);
+        let prefix = prefix.file_name().unwrap_or_default().as_encoded_bytes();
+        let retired = (fs::read_dir(files::folder_of(&path)).into_iter().flatten().flatten())
+            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix))
+            .filter_map(|entry| SigningKey::load(entry.path()).ok().map(Arc::new))
+            .collect();
+        Ok(Self { key, path, retired, former_keys: Memo::read(home)?.former_keys })
     }
 
     /// Loads the key for writing. Only a home with no chain yet, and no named key, gets a new one.
@@ -79,24 +93,42 @@ impl Signer {
         Ok(signer)
     }
 
-    pub fn has_used(&self, key: PublicKey) -> bool {
-        self.key.public_key() == key || self.former_keys.iter().any(|jwk| jwk.key() == Some(key))
+    /// The keys whose private halves we have, the current one first.
+    pub fn held_keys(&self) -> impl Iterator<Item = &Arc<SigningKey>> {
+        std::iter::once(&self.key).chain(&self.retired)
     }
 
-    /// The current key, then the former ones.
+    pub fn held(&self, key: PublicKey) -> Option<Arc<SigningKey>> {
+        self.held_keys().find(|held| held.public_key() == key).cloned()
+    }
+
+    pub fn trusted_keys(&self) -> TrustedKeys {
+        let trusted: TrustedKeys = self.held_keys().map(|key| key.public_key()).collect();
+        trusted.also_trying(&self.former_keys)
+    }
+
+    /// Every key that may have signed here, the current one first.
     pub fn jwks(&self) -> Vec<Jwk> {
-        let current = self.jwk();
-        let former = self.former_keys.iter().filter(|&jwk| *jwk != current).cloned();
-        std::iter::once(current.clone()).chain(former).collect()
+        let mut jwks: Vec<_> = self.held_keys().map(|key| Jwk::of(key)).collect();
+        let others: Vec<_> =
+            self.former_keys.iter().filter(|jwk| !jwks.contains(jwk)).cloned().collect();
+        jwks.extend(others);
+        jwks
     }
 
-    fn jwk(&self) -> Jwk {
-        Jwk::new(self.key.public_key(), self.key.kid())
+    /// Notes that `key` has handed over here.
+    pub fn retire(&mut self, home: &Home, key: &SigningKey) -> Result<(), RecordsError> {
+        self.former_keys = Memo::read(home)?.former_keys;
+        if !self.former_keys.contains(&Jwk::of(key)) {
+            self.former_keys.push(Jwk::of(key));
+        }
+        self.remember(home)
     }
 
     pub fn remember(&self, home: &Home) -> Result<(), RecordsError> {
         let key_path = self.path.strip_prefix(home.folder()).unwrap_or(&self.path).into();
         let memo = Memo { version: 1, key_path, former_keys: self.former_keys.clone() };
+        // With no file, a home remembers the default key and no former ones.
         if memo == Memo::read(home)? {
             return Ok(());
         }
@@ -107,36 +139,16 @@ impl Signer {
             .during("write", &path)
     }
 
-    /// Puts a new key and a copy of this one on the disk. Nothing changes until the chain says so,
-    /// and from then on [`Self::complete_handover`] can finish, whenever a crash comes.
-    pub fn prepare_handover(&mut self, home: &Home) -> Result<(SigningKey, PathBuf), RecordsError> {
-        let retired = self.sibling(&format!("retired-{:.16}", self.key.public_key().to_string()));
+    /// Puts a new key in the key file, and returns the file that now has the old one. Its name
+    /// ends in `.json`, so that the `.gitignore` beside the key covers it.
+    pub fn replace_key(&mut self) -> Result<PathBuf, RecordsError> {
+        let label = self.key.public_key().to_string();
+        let retired = self.path.with_extension(format!("{RETIRED}{label:.16}.json"));
         let old = fs::read(&self.path).during("read", &self.path)?;
         files::replace(&retired, &old).during("write", &retired)?;
         let next = self.key.successor();
-        let staged = self.sibling("next");
-        files::replace(&staged, next.file_text().as_bytes()).during("write", &staged)?;
-        self.former_keys = self.jwks();
-        self.remember(home)?;
-        Ok((next, retired))
-    }
-
-    /// Moves the prepared key into place, if it is the one that the chain names.
-    pub fn complete_handover(&mut self, named: PublicKey) -> Result<(), RecordsError> {
-        let staged = self.sibling("next");
-        if let Ok(next) = SigningKey::load(&staged)
-            && next.public_key() == named
-        {
-            fs::rename(&staged, &self.path)
-                .and_then(|()| files::sync_folder_of(&self.path))
-                .during("replace", &self.path)?;
-            self.key = Arc::new(next);
-        }
-        Ok(())
-    }
-
-    /// It ends in `.json`, so that the `.gitignore` beside the key covers it.
-    fn sibling(&self, label: &str) -> PathBuf {
-        self.path.with_extension(format!("{label}.json"))
+        files::replace(&self.path, next.file_text().as_bytes()).during("write", &self.path)?;
+        self.retired.push(std::mem::replace(&mut self.key, Arc::new(next)));
+        Ok(retired)
     }
 }

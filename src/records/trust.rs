@@ -9,12 +9,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::error::During;
-use super::{PublicKey, RecordsError};
+use super::{PublicKey, RecordsError, SigningKey};
 use crate::os::files;
+
+/// Each costs a signature check on every receipt that matches none.
+const MAX_UNTRUSTED: usize = 100;
 
 /// The keys whose signatures count. A key that a receipt carries never does by itself.
 #[derive(Clone, Debug, Default)]
-pub struct TrustedKeys(Vec<TrustedKey>);
+pub struct TrustedKeys {
+    trusted: Vec<TrustedKey>,
+    /// Keys to try on old receipts that do not name theirs. Only a handover can make one trusted.
+    untrusted: Vec<PublicKey>,
+}
 
 #[derive(Clone, Debug)]
 struct TrustedKey {
@@ -40,18 +47,18 @@ pub(super) struct Jwk {
 }
 
 impl Jwk {
-    pub(super) fn new(key: PublicKey, kid: &str) -> Self {
+    pub(super) fn of(key: &SigningKey) -> Self {
         Self {
             kty: "OKP".into(),
             crv: "Ed25519".into(),
-            kid: kid.into(),
-            x: URL_SAFE_NO_PAD.encode(key.0),
+            kid: key.kid().into(),
+            x: URL_SAFE_NO_PAD.encode(key.public_key().0),
             usage: "sig".into(),
             ..Self::default()
         }
     }
 
-    pub(super) fn key(&self) -> Option<PublicKey> {
+    fn key(&self) -> Option<PublicKey> {
         URL_SAFE_NO_PAD_INDIFFERENT.decode(&self.x).ok()?.try_into().ok().map(PublicKey)
     }
 
@@ -70,7 +77,14 @@ impl Jwk {
 
 impl From<PublicKey> for TrustedKeys {
     fn from(key: PublicKey) -> Self {
-        Self(vec![TrustedKey { key, valid_from: None, valid_until: None }])
+        Self::from_iter([key])
+    }
+}
+
+impl FromIterator<PublicKey> for TrustedKeys {
+    fn from_iter<I: IntoIterator<Item = PublicKey>>(keys: I) -> Self {
+        let unbounded = |key| TrustedKey { key, valid_from: None, valid_until: None };
+        Self { trusted: keys.into_iter().map(unbounded).collect(), untrusted: Vec::new() }
     }
 }
 
@@ -99,21 +113,32 @@ impl TrustedKeys {
     /// Keys of other types are passed over, as RFC 7517 asks.
     pub(super) fn from_jwks(jwks: &[Jwk]) -> Result<Self, String> {
         let usable = jwks.iter().filter(|jwk| jwk.kty == "OKP" && jwk.crv == "Ed25519");
-        usable.map(Jwk::trusted).collect::<Result<_, _>>().map(Self)
+        let trusted = usable.map(Jwk::trusted).collect::<Result<_, _>>()?;
+        Ok(Self { trusted, untrusted: Vec::new() })
+    }
+
+    pub(super) fn also_trying(mut self, jwks: &[Jwk]) -> Self {
+        self.untrusted.extend(jwks.iter().filter_map(Jwk::key).take(MAX_UNTRUSTED));
+        self
+    }
+
+    /// The keys to try on a receipt that does not name its own.
+    pub(super) fn candidates(&self) -> impl Iterator<Item = PublicKey> {
+        self.keys().chain(self.untrusted.iter().copied())
     }
 
     /// The keys themselves.
     pub fn keys(&self) -> impl Iterator<Item = PublicKey> {
-        self.0.iter().map(|trusted| trusted.key)
+        self.trusted.iter().map(|trusted| trusted.key)
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.trusted.is_empty()
     }
 
     /// Whether `key` may sign at `time`. `None` if that depends on a time that is unknown.
     pub(super) fn in_window(&self, key: PublicKey, time: Option<Timestamp>) -> Option<bool> {
-        let mut windows = self.0.iter().filter(|trusted| trusted.key == key).peekable();
+        let mut windows = self.trusted.iter().filter(|trusted| trusted.key == key).peekable();
         let is_unbounded = |key: &TrustedKey| key.valid_from.or(key.valid_until).is_none();
         if windows.peek().is_none() || windows.clone().any(is_unbounded) {
             return Some(true);

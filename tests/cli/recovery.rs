@@ -84,6 +84,8 @@ fn a_removed_or_edited_head_does_not_hide_a_cut() {
         keep_first(&sandbox, 3);
         damage(&sandbox);
         assert_ne!(sandbox.verify().0, 0);
+        sandbox.run(&["bundle"]);
+        assert_ne!(sandbox.run(&["verify", "audit-bundle.json"]).status, 0);
         sandbox.session(&["read_file"]);
         assert_eq!(sandbox.verify(), (2, vec!["no_head".into()]));
     }
@@ -131,16 +133,81 @@ fn records_that_an_editor_has_saved_are_continued() {
 
 #[test]
 fn a_handover_that_a_crash_interrupted_is_completed() {
-    let sandbox = used_home();
-    let (old_key, old_head) = (sandbox.read("keys/gateway.json"), sandbox.read(HEAD));
-    sandbox.run(&["key", "rotate"]);
-    let new_key = sandbox.read("keys/gateway.json");
-    sandbox.write("keys/gateway.next.json", &new_key);
-    sandbox.write("keys/gateway.json", old_key);
-    sandbox.write(HEAD, old_head);
+    for receipts_written in 0..=2 {
+        let sandbox = used_home();
+        let old_head = sandbox.read(HEAD);
+        let retired = sandbox.run(&["key", "rotate", "--json"]).json()["retired_path"].take();
+        keep_first(&sandbox, 6 + receipts_written);
+        sandbox.write(HEAD, old_head);
+        assert_eq!(sandbox.verify().0, 0);
+        assert_eq!(sandbox.session(&[]), []);
+        fs::remove_file(retired.as_str().unwrap()).unwrap();
+        assert_eq!(sandbox.session(&["read_file"]), [true]);
+        assert_eq!(sandbox.verify(), (0, vec!["handover".into()]), "{receipts_written}");
+    }
+}
+
+#[test]
+fn a_home_that_shares_its_key_follows_a_rotation_made_in_another() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["init"]);
+    let call_in = |home| {
+        let mut client = sandbox.demo(&["--policy", "protect-mcp.json", "--dir", home]);
+        client.ran("read_file") && client.close().status == 0
+    };
+    assert!(call_in("a") && call_in("b"));
+    assert_eq!(sandbox.run(&["key", "rotate", "--dir", "a"]).status, 0);
+    assert_eq!(sandbox.run(&["verify", "--dir", "b"]).status, 0);
+    assert!(call_in("b"));
+    let new_key = sandbox.run(&["key", "show"]).stdout;
+    assert_eq!(sandbox.run(&["verify", "--dir", "b", "--key", new_key.trim()]).status, 0);
+}
+
+#[test]
+fn a_chain_swapped_for_a_strangers_is_never_vouched_for() {
+    let (sandbox, stranger) = (used_home(), used_home());
+    // The stranger's chain hands over to our key. All that it lacks is the acceptance.
+    stranger.run(&["key", "rotate"]);
+    keep_first(&stranger, 6);
+    fs::remove_file(stranger.path(HEAD)).unwrap();
+    stranger.write("keys/gateway.json", sandbox.read("keys/gateway.json"));
+    stranger.session(&[]);
+    keep_first(&stranger, 8);
+    assert_eq!(stranger.column("", "type")[7], "gatescribe:key_handover");
+    for name in [RECEIPTS, ".gatescribe/signer.json"] {
+        sandbox.write(name, stranger.read(name));
+    }
     assert_eq!(sandbox.session(&["read_file"]), [true]);
-    assert_eq!(sandbox.read("keys/gateway.json"), new_key);
-    assert_eq!(sandbox.verify(), (0, vec!["handover".into()]));
+    let (status, kinds) = sandbox.verify();
+    assert!(status == 1 && kinds.contains(&"wrong_signer".into()), "{kinds:?}");
+}
+
+#[test]
+fn a_loss_is_announced_and_fails_the_checkpoint_that_finds_it() {
+    let (first, second) = (used_home(), used_home());
+    keep_first(&first, 5);
+    assert!(first.demo(&ENFORCE).close().stderr.contains("it had 6 receipts, and has 5"));
+    keep_first(&second, 5);
+    assert_eq!(second.run(&["checkpoint", "--output", "kept.json"]).status, 1);
+    assert!(!second.path("kept.json").exists());
+}
+
+#[test]
+fn counters_that_have_long_expired_are_removed() {
+    let sandbox = Sandbox::with_policy(&json!({"tools": {"*": {"rate_limit": "1/day"}}}));
+    let counters = || {
+        fs::read_dir(sandbox.path(".gatescribe/limits-v1"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+    };
+    sandbox.session(&["web_search"]);
+    let old = counters().next().unwrap();
+    sandbox.session(&["read_file"]);
+    for path in [&old, &sandbox.path(".gatescribe/tidied")] {
+        fs::File::open(path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    assert_eq!(sandbox.session(&["read_file"]), [false]);
+    assert!(counters().count() == 1 && !old.exists());
 }
 
 #[test]

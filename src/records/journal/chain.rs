@@ -4,6 +4,7 @@
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -14,7 +15,9 @@ use crate::records::envelope::Envelope;
 use crate::records::error::During;
 use crate::records::receipt::{FORMAT, HANDOVER, KEY_ACCEPTED, LINK, RECOVERY, cause};
 use crate::records::signer::Signer;
-use crate::records::{Digest, Home, PublicKey, RECEIPT_PREFIX, Receipt, RecordsError, SigningKey};
+use crate::records::{
+    Digest, Home, NOTICE_PREFIX, PublicKey, RECEIPT_PREFIX, Receipt, RecordsError, SigningKey,
+};
 
 pub(super) struct Chain {
     pub file: Appender,
@@ -25,7 +28,9 @@ pub(super) struct Chain {
     /// The end of what is in the file or pending.
     pub staged: Tip,
     /// The head as last read, so that its signature is checked once.
-    head: Option<(Vec<u8>, Tip)>,
+    head: Option<(Vec<u8>, Checkpoint)>,
+    /// The last loss of receipts that this process was the one to find.
+    pub loss: Option<String>,
 }
 
 /// What the end of the receipts file says.
@@ -35,6 +40,8 @@ struct Ending {
     /// Whether any receipt is ours, in which case there must be a head.
     has_ours: bool,
     last_line: Option<Vec<u8>>,
+    /// The key that the last receipt says signs next.
+    next_signer: Option<PublicKey>,
 }
 
 impl Ending {
@@ -47,6 +54,7 @@ impl Ending {
                 if ending.last_line.is_none() {
                     ending.tip.hash = Some(envelope.hash());
                     ending.last_line = Some(line.to_vec());
+                    ending.next_signer = envelope.next_key().or(envelope.carried_key());
                 }
                 ending.has_ours = envelope.sequence().is_some();
                 ending.tip.count += envelope.sequence().unwrap_or(1);
@@ -67,99 +75,135 @@ impl Chain {
             if has_chain { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         let signer = Signer::load_or_make(home, has_chain)?;
-        Ok(Self { file, signer, issuer, tip: Tip::default(), staged: Tip::default(), head: None })
+        Ok(Self {
+            file,
+            signer,
+            issuer,
+            tip: Tip::default(),
+            staged: Tip::default(),
+            head: None,
+            loss: None,
+        })
     }
 
-    /// Finds the end of the chain after others have written, and leaves a receipt for any damage.
+    /// Finds the end of the chain after others have written, leaves a receipt for any damage, and
+    /// finishes a handover that is due.
     pub fn catch_up(&mut self, home: &Home, echo: &mut Vec<u8>) -> Result<(), RecordsError> {
         let torn = self.file.set_aside_torn_line(home)?;
         let ending = Ending::read(&self.file)?;
-        if let Some(line) = &ending.last_line {
-            self.adopt_key(home, line)?;
-        }
         let has_head_file = self.read_head(home)?;
-        let head_is_lost = self.head.is_none() && (has_head_file || ending.has_ours);
+        let head_signer = self.head.as_ref().and_then(|(_, head)| head.signer);
+        if [ending.next_signer, head_signer]
+            .iter()
+            .flatten()
+            .any(|&key| key != self.signer.key.public_key())
+        {
+            self.signer = Signer::load(home)?;
+        }
+        let head_key = head_signer.and_then(|key| self.signer.held(key));
+        self.head.take_if(|_| head_key.is_none());
+        let head_is_lost = head_key.is_none() && (has_head_file || ending.has_ours);
         let signed = self.head_tip().unwrap_or_default();
         let expected = if signed.count > self.tip.count { signed } else { self.tip };
+        let is_cut = ending.tip.falls_short_of(expected);
 
-        self.staged = ending.tip;
-        let mut recoveries = Vec::new();
-        if ending.tip.falls_short_of(expected) {
-            // Going on from the lost end keeps the gap visible to any verifier, for good.
-            self.staged = expected;
-            let cut = recovery(cause::CUT).number("expected_count", expected.count);
-            recoveries.push(cut.number("found_count", ending.tip.count));
+        // After a cut, the last receipt that is left may be from before a handover.
+        let key = match (head_key.clone(), self.next_signer(&ending)) {
+            (Some(key), _) if is_cut => key,
+            (_, Some(key)) | (Some(key), None) => key,
+            (None, None) => {
+                let (key, home) = (self.signer.path.clone(), home.folder().into());
+                return Err(RecordsError::WrongKey { key, home, signer: ending.next_signer });
+            }
+        };
+        // Going on from the lost end keeps the gap visible to any verifier, for good.
+        self.staged = if is_cut { expected } else { ending.tip };
+        if let Some(previous) = self.unaccepted_handover(&ending, &key).filter(|_| !is_cut) {
+            self.stage_signed_by(&key, acceptance(previous), Timestamp::now(), echo);
+        }
+        let mut loss = None;
+        if is_cut {
+            let (found, expected) = (ending.tip.count, expected.count);
+            let cut = recovery(cause::CUT)
+                .number("expected_count", expected)
+                .number("found_count", found);
+            self.stage_signed_by(&key, cut, Timestamp::now(), echo);
+            loss = Some(format!(
+                "its end was cut or replaced: it had {expected} receipts, and has {found}"
+            ));
         }
         if head_is_lost {
-            recoveries.push(recovery(cause::HEAD_LOST));
+            self.stage_signed_by(&key, recovery(cause::HEAD_LOST), Timestamp::now(), echo);
+            loss.get_or_insert_with(|| {
+                "its signed head is gone or forged, so it may have been cut".into()
+            });
         }
         if let Some(TornLine { bytes, kept_as }) = &torn {
-            recoveries
-                .push(recovery(cause::TORN_LINE).number("bytes", *bytes).text("kept_as", kept_as));
+            let receipt =
+                recovery(cause::TORN_LINE).number("bytes", *bytes).text("kept_as", kept_as);
+            self.stage_signed_by(&key, receipt, Timestamp::now(), echo);
         }
-        if recoveries.is_empty() {
+        let current = self.signer.key.public_key();
+        if key.public_key() != current {
+            self.stage_handover(home, &key, echo)?;
+        }
+        if self.file.pending.is_empty() && head_signer.is_none_or(|key| key == current) {
             self.tip = self.staged;
             return Ok(());
         }
         if !head_is_lost {
             self.ensure_head(home, ending.tip)?;
         }
-        for receipt in recoveries {
-            self.stage(receipt, Timestamp::now(), echo);
+        self.write_and_seal(home, torn.as_ref())?;
+        if let Some(loss) = loss {
+            let path = self.file.path.display();
+            echo.extend(
+                format!("{NOTICE_PREFIX}Warning: {path}: {loss}. This is now on record.\n").bytes(),
+            );
+            self.loss = Some(loss);
         }
-        match &torn {
-            Some(torn) => self.file.replace_torn_line(torn)?,
-            None => self.write_now()?,
-        }
-        self.tip = self.staged;
-        self.seal(home, self.tip)
-    }
-
-    /// Makes sure that we hold the key which the chain's last receipt calls for.
-    fn adopt_key(&mut self, home: &Home, last_line: &[u8]) -> Result<(), RecordsError> {
-        let wanted = Envelope::inspect(last_line, |last| last.next_key().or(last.carried_key()));
-        let wanted = wanted.flatten();
-        if wanted == Some(self.signer.key.public_key()) {
-            return Ok(());
-        }
-        let mut signer = Signer::load(home)?;
-        let is_right = match wanted {
-            Some(wanted) => {
-                signer.complete_handover(wanted)?;
-                signer.has_used(wanted)
-            }
-            // Old receipts do not carry their key.
-            None => Envelope::inspect(last_line, |last| last.is_signed_by(signer.key.public_key()))
-                .unwrap_or_default(),
-        };
-        if !is_right {
-            let home = home.folder().into();
-            return Err(RecordsError::WrongKey { key: signer.path, home, signer: wanted });
-        }
-        self.signer = signer;
         Ok(())
     }
 
-    /// Whether there is a file. `self.head` is set only if it holds a head that we signed.
+    /// Our key that the end of the chain calls for, if we have it.
+    fn next_signer(&self, ending: &Ending) -> Option<Arc<SigningKey>> {
+        match (ending.next_signer, &ending.last_line) {
+            (Some(key), _) => self.signer.held(key),
+            // Old receipts do not carry their key.
+            (None, Some(line)) => Envelope::inspect(line, |last| {
+                self.signer.held_keys().find(|key| last.is_signed_by(key.public_key())).cloned()
+            })?,
+            (None, None) => Some(self.signer.key.clone()),
+        }
+    }
+
+    /// The signer of a handover to `key` that a crash left as the last receipt. An acceptance
+    /// vouches for all that came before, so only a handover that we can tell is ours gets one.
+    fn unaccepted_handover(&self, ending: &Ending, key: &SigningKey) -> Option<PublicKey> {
+        Envelope::inspect(ending.last_line.as_ref()?, |last| {
+            let signer =
+                last.carried_key().filter(|_| last.next_key() == Some(key.public_key()))?;
+            (self.signer.held(signer).is_some() && last.is_signed_by(signer)).then_some(signer)
+        })?
+    }
+
+    /// Whether there is a file. Whose key signed it is for the caller to check.
     fn read_head(&mut self, home: &Home) -> Result<bool, RecordsError> {
         let path = home.head_path();
         let text = files::if_present(fs::read(&path)).during("read", &path)?;
         let is_present = text.is_some();
         if text.as_ref() != self.head.as_ref().map(|(known, _)| known) {
-            self.head = text.and_then(|text| {
-                let head = Checkpoint::read(&text)?;
-                self.signer.has_used(head.signer?).then_some((text, head.tip))
-            });
+            self.head = text.and_then(|text| Checkpoint::read(&text).map(|head| (text, head)));
         }
         Ok(is_present)
     }
 
     pub fn head_tip(&self) -> Option<Tip> {
-        self.head.as_ref().map(|(_, tip)| *tip)
+        self.head.as_ref().map(|(_, head)| head.tip)
     }
 
-    pub fn note_head(&mut self, text: String, tip: Tip) {
-        self.head = Some((text.into_bytes(), tip));
+    pub fn note_head(&mut self, text: String, tip: Tip, signer: PublicKey) {
+        self.head = Some((text.into_bytes(), Checkpoint { tip, signer: Some(signer) }));
     }
 
     /// A head goes before our first receipt, so that a missing head always means it was removed.
@@ -175,7 +219,7 @@ impl Chain {
         self.file.flush()?;
         let (path, text) = (home.head_path(), tip.sign(&self.signer.key));
         files::replace(&path, text.as_bytes()).during("write", &path)?;
-        self.note_head(text, tip);
+        self.note_head(text, tip, self.signer.key.public_key());
         Ok(())
     }
 
@@ -208,32 +252,48 @@ impl Chain {
         line
     }
 
-    fn write_now(&mut self) -> Result<(), RecordsError> {
-        self.file.write().inspect_err(|_| self.file.roll_back())?;
-        self.file.settle();
+    fn write_and_seal(&mut self, home: &Home, torn: Option<&TornLine>) -> Result<(), RecordsError> {
+        if let Some(torn) = torn {
+            self.file.replace_torn_line(torn)?;
+        } else {
+            self.file.write().inspect_err(|_| self.file.roll_back())?;
+            self.file.settle();
+        }
         self.tip = self.staged;
+        self.seal(home, self.tip)
+    }
+
+    /// The old key names the new, and the new one accepts. The acceptance is what lets someone who
+    /// knows only the new key trust all that came before.
+    fn stage_handover(
+        &mut self,
+        home: &Home,
+        old: &SigningKey,
+        echo: &mut Vec<u8>,
+    ) -> Result<(), RecordsError> {
+        self.signer.retire(home, old)?;
+        let (new, now) = (self.signer.key.clone(), Timestamp::now());
+        let handover = Receipt::new(HANDOVER)
+            .text("next_public_key", new.public_key().to_string())
+            .text("next_kid", new.kid());
+        self.stage_signed_by(old, handover, now, echo);
+        self.stage(acceptance(old.public_key()), now, echo);
         Ok(())
     }
 
-    /// The old key names the new, and the new one signs next. That second receipt lets someone who
-    /// knows only the new key trust all that came before.
-    pub fn hand_over(&mut self, home: &Home) -> Result<(PublicKey, PathBuf), RecordsError> {
+    /// Returns the new key, and the file that has the old one.
+    pub fn rotate_key(&mut self, home: &Home) -> Result<(PublicKey, PathBuf), RecordsError> {
         self.ensure_head(home, self.tip)?;
-        let (next, retired) = self.signer.prepare_handover(home)?;
-        let handover = Receipt::new(HANDOVER)
-            .text("next_public_key", next.public_key().to_string())
-            .text("next_kid", next.kid());
-        let accepted = Receipt::new(KEY_ACCEPTED)
-            .text("previous_public_key", self.signer.key.public_key().to_string());
-        let (now, echo) = (Timestamp::now(), &mut Vec::new());
-        self.stage(handover, now, echo);
-        self.stage_signed_by(&next, accepted, now, echo);
-        self.write_now()?;
-        self.file.flush()?;
-        self.signer.complete_handover(next.public_key())?;
-        self.seal(home, self.tip)?;
-        Ok((next.public_key(), retired))
+        let old = self.signer.key.clone();
+        let retired = self.signer.replace_key()?;
+        self.stage_handover(home, &old, &mut Vec::new())?;
+        self.write_and_seal(home, None)?;
+        Ok((self.signer.key.public_key(), retired))
     }
+}
+
+fn acceptance<'a>(previous: PublicKey) -> Receipt<'a> {
+    Receipt::new(KEY_ACCEPTED).text("previous_public_key", previous.to_string())
 }
 
 fn recovery<'a>(cause: &'a str) -> Receipt<'a> {

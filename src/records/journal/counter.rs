@@ -18,7 +18,7 @@ use crate::records::{Digest, Home, RecordsError};
 const ENTRY_BYTES: u64 = 8;
 /// The longest window that a policy can name. Entries are kept that long whatever this process's
 /// policy says, because another's may count the same calls over a longer window.
-const RETENTION: Duration = Duration::from_hours(24);
+pub(super) const RETENTION: Duration = Duration::from_hours(24);
 /// How many entries are added between two looks at whether old ones can go.
 const COMPACTION_STEP: u64 = 4096;
 

@@ -8,6 +8,7 @@ mod chain;
 mod counter;
 mod keeper;
 mod lock;
+mod tidy;
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -73,6 +74,7 @@ impl Journal {
         let JournalOptions { signing, issuer, rotate_bytes, echo } = options;
         let mut lock = LockFile::open(home)?;
         lock.lock(home)?;
+        tidy::now_and_then(home);
         let state = State {
             chain: signing.then(|| Chain::open(home, issuer)).transpose()?,
             log: Appender::open(home.log_path())?,
@@ -127,13 +129,19 @@ impl Journal {
     }
 
     pub(super) fn checkpoint(&self) -> Result<(), RecordsError> {
-        self.shared.checkpoint()
+        self.shared.checkpoint()?;
+        match &self.shared.state().chain {
+            Some(chain) if let Some(problem) = chain.loss.clone() => {
+                Err(RecordsError::Damaged { path: chain.file.path.clone(), problem })
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn rotate_key(&self) -> Result<(PublicKey, PathBuf), RecordsError> {
         let home = &self.shared.home;
         match &mut self.shared.hold(true)?.state.chain {
-            Some(chain) => chain.hand_over(home),
+            Some(chain) => chain.rotate_key(home),
             None => Err(RecordsError::NoReceipts(home.folder().into())),
         }
     }
@@ -193,7 +201,7 @@ impl Shared {
             && chain.head_tip().is_none_or(|signed| signed.count < tip.count)
         {
             staged.persist(&path).map_err(|failed| failed.error).during("write", &path)?;
-            chain.note_head(text, tip);
+            chain.note_head(text, tip, key.public_key());
         }
         Ok(())
     }

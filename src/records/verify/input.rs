@@ -108,7 +108,7 @@ impl Outline {
     fn into_bundle(self) -> Shape {
         let format = self.format.as_ref().and_then(|format| format.as_str());
         let is_known = match format.and_then(|format| format.strip_prefix(BUNDLE_FORMAT)) {
-            Some("") => self.version.is_none_or(|version| version == 1),
+            Some("") => self.version.is_none_or(|version| version.as_f64() == Some(1.0)),
             other => other == Some(":v1"),
         };
         if !is_known {

@@ -1,7 +1,8 @@
 //! Which signers of a chain are trusted, given its handovers.
 //!
 //! Trust runs forwards, to a key that a trusted key names. It also runs backwards: a trusted key
-//! that links to a handover has signed the hash of all that came before, the old key included.
+//! that accepts a handover has signed the hash of all that came before, the old key included. A
+//! mere link is not enough, since a gateway links to whatever line it finds last.
 
 use std::collections::HashSet;
 
@@ -13,8 +14,8 @@ struct Span {
     key: PublicKey,
     first: Place,
     count: u64,
-    /// Whether its first receipt links to the last of the span before.
-    follows: bool,
+    /// The key whose handover its first receipt links to and accepts.
+    accepts: Option<PublicKey>,
     handover: Option<(PublicKey, Place)>,
 }
 
@@ -22,14 +23,20 @@ struct Span {
 pub(super) struct Lineage(Vec<Span>);
 
 impl Lineage {
-    pub fn add(&mut self, place: &Place, key: PublicKey, follows: bool, next: Option<PublicKey>) {
+    pub fn add(
+        &mut self,
+        place: &Place,
+        key: PublicKey,
+        accepts: Option<PublicKey>,
+        next: Option<PublicKey>,
+    ) {
         let handover = next.map(|next| (next, place.clone()));
         match self.0.last_mut() {
             Some(span) if span.key == key && span.handover.is_none() => {
                 span.count += 1;
                 span.handover = handover;
             }
-            _ => self.0.push(Span { key, first: place.clone(), count: 1, follows, handover }),
+            _ => self.0.push(Span { key, first: place.clone(), count: 1, accepts, handover }),
         }
     }
 
@@ -38,7 +45,7 @@ impl Lineage {
         let mut trusted: HashSet<_> = given.keys().collect();
         for [earlier, later] in self.0.array_windows().rev() {
             let is_heir = earlier.handover.as_ref().is_some_and(|(next, _)| *next == later.key);
-            if is_heir && later.follows && trusted.contains(&later.key) {
+            if is_heir && later.accepts == Some(earlier.key) && trusted.contains(&later.key) {
                 trusted.insert(earlier.key);
             }
         }

@@ -84,12 +84,11 @@ impl Links {
         self.first_numbered.is_some()
     }
 
-    /// The places in the chain of the first and last receipts read.
-    pub fn extent(&self) -> (u64, u64) {
-        let first = self.runs.iter().map(|run| run.first_sequence.unwrap_or(1)).min();
+    /// The place in the chain of the last receipt read.
+    pub fn last_place(&self) -> u64 {
         let forged_at_end = self.runs.iter().rev().take_while(|run| run.is_forged).count() as u64;
         let last = self.runs.iter().filter_map(|run| run.last_sequence).max();
-        (first.unwrap_or(1), last.map_or(self.len(), |last| last + forged_at_end))
+        last.map_or(self.len(), |last| last + forged_at_end)
     }
 
     /// `is_whole` says that the input should hold its chain from the first receipt on.

@@ -21,6 +21,7 @@ use self::pass::Pass;
 pub use self::report::{CallCount, Finding, FindingKind, Report, Verdict};
 use self::report::{Part, Place};
 use super::error::During;
+use super::signer::Signer;
 use super::snapshot::Snapshot;
 use super::{Home, RecordsError, TrustedKeys};
 use crate::json::Document;
@@ -45,7 +46,7 @@ impl Verifier {
         Self { keys: Some(keys.into()), ..self }
     }
 
-    /// Also requires the chain to reach a checkpoint from [`Home::checkpoint`].
+    /// Also requires the whole chain, from its first receipt up to a checkpoint from [`Home::checkpoint`].
     #[must_use]
     pub fn reaching(self, checkpoint: impl Into<String>) -> Self {
         Self { checkpoint: Some(checkpoint.into()), ..self }
@@ -54,9 +55,11 @@ impl Verifier {
     /// Checks a home's whole chain against its signed head.
     pub fn home(&self, home: &Home) -> Result<Report, RecordsError> {
         let snapshot = Snapshot::take(home, home.receipts_path())?;
-        let keys = match self.keys.clone().map_or_else(|| home.trusted_keys(), Ok) {
-            Err(RecordsError::KeyMissing(_)) => TrustedKeys::default(),
-            other => other?,
+        let keys = match (self.keys.clone(), Signer::load(home)) {
+            (Some(given), Ok(signer)) => given.also_trying(&signer.jwks()),
+            (Some(given), Err(_)) => given,
+            (None, Err(RecordsError::KeyMissing(_))) => TrustedKeys::default(),
+            (None, signer) => signer?.trusted_keys(),
         };
         let mut pass = self.pass(&keys, true);
         let has_head = snapshot.head.is_some();
@@ -80,10 +83,8 @@ impl Verifier {
             }
             Ok(())
         })?;
-        if !has_head && self.checkpoint.is_none() && pass.is_numbered() {
-            let path = home.head_path();
-            let message = format!("{} is gone, so a cut end would not show", path.display());
-            pass.findings.add(FindingKind::NoHead, None, message);
+        if !has_head {
+            pass.lacks_head(format_args!("{} is gone", home.head_path().display()));
         }
         Ok(pass.finish())
     }
@@ -120,7 +121,8 @@ impl Verifier {
         };
         let keys = self.keys.clone().map_or_else(|| TrustedKeys::from_jwks(own_keys), Ok);
         let keys = keys.map_err(|problem| io::Error::other(format!("a key in it: {problem}")))?;
-        let mut pass = self.pass(&keys, own_checkpoint.is_some());
+        let (keys, is_bundle) = (keys.also_trying(own_keys), matches!(shape, Shape::Bundle { .. }));
+        let mut pass = self.pass(&keys, is_bundle || self.checkpoint.is_some());
         if let Some(checkpoint) = own_checkpoint {
             pass.expect("the bundle's checkpoint", checkpoint.get().as_bytes());
         }
@@ -132,6 +134,9 @@ impl Verifier {
         let read = shape.each_receipt(source, |number, text| {
             pass.add(Place { part: part.clone(), number }, text);
         })?;
+        if is_bundle && own_checkpoint.is_none() {
+            pass.lacks_head("the bundle has no checkpoint");
+        }
         if let Err(problem) = read {
             pass.findings.add(
                 FindingKind::Unreadable,

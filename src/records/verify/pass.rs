@@ -56,7 +56,11 @@ impl<'a> Pass<'a> {
             Some(checkpoint) => {
                 self.anchors.push(Anchor { name, is_met: checkpoint.tip.count == 0, checkpoint });
             }
-            None => self.findings.add(Unreadable, None, format!("{name} is not a checkpoint")),
+            None => self.findings.add(
+                Unreadable,
+                None,
+                format!("{name} cannot be read as a signed count and hash"),
+            ),
         }
     }
 
@@ -68,10 +72,12 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Whether any receipt so far is one of ours, which come with a signed head.
-    pub fn is_numbered(&mut self) -> bool {
+    /// Our own receipts come with a signed head, so its absence means that it was taken away.
+    pub fn lacks_head(&mut self, message: impl std::fmt::Display) {
         self.check_batch();
-        self.links.is_numbered()
+        if self.links.is_numbered() {
+            self.findings.add(NoHead, None, format!("{message}, so a cut end would not show"));
+        }
     }
 
     fn check_batch(&mut self) {
@@ -81,9 +87,9 @@ impl<'a> Pass<'a> {
         for (place, entry) in batch.into_par_iter().map(check).collect::<Vec<_>>() {
             match entry {
                 Entry::Receipt(receipt) => self.add_receipt(&place, *receipt),
-                Entry::Unsigned(hash) => {
+                Entry::Unsigned(hash, what) => {
                     self.links.add_unsigned(hash);
-                    self.findings.add(Unreadable, Some(&place), "this is not a signed receipt");
+                    self.findings.add(Unreadable, Some(&place), what);
                 }
                 Entry::Unreadable(problem) => {
                     let message = format!("this cannot be read: {problem}");
@@ -94,14 +100,17 @@ impl<'a> Pass<'a> {
     }
 
     fn add_receipt(&mut self, place: &Place, receipt: Checked) {
-        let is_first = self.links.len() == 0;
         let follows = self.links.add(place, &receipt);
         if let Signature::By(key) = receipt.signature {
-            self.lineage.add(place, key, follows, receipt.next_key);
+            self.lineage.add(
+                place,
+                key,
+                receipt.accepted_key.filter(|_| follows),
+                receipt.next_key,
+            );
         }
         for anchor in &mut self.anchors {
-            let hash = anchor.checkpoint.tip.hash;
-            anchor.is_met |= hash == Some(receipt.hash) || (is_first && hash == receipt.link);
+            anchor.is_met |= anchor.checkpoint.tip.hash == Some(receipt.hash);
         }
         for (kind, message) in receipt.findings {
             self.findings.add(kind, Some(place), message);
@@ -143,7 +152,7 @@ impl<'a> Pass<'a> {
 
     fn check_anchor(&mut self, anchor: &Anchor, trusted: &HashSet<PublicKey>) -> bool {
         let Anchor { name, checkpoint: Checkpoint { tip, signer }, is_met } = anchor;
-        let (count, (first, last)) = (tip.count, self.links.extent());
+        let (count, last) = (tip.count, self.links.last_place());
         let (kind, message) = match signer {
             _ if self.keys.is_empty() => return false,
             None => (Changed, format!("{name} was changed: it does not match its signature")),
@@ -156,9 +165,6 @@ impl<'a> Pass<'a> {
                 (Cut, format!("the end was cut: {lost} missing, though {name} counts {count}"))
             }
             _ if [Changed, Missing].iter().any(|&kind| self.findings.has(kind)) => return false,
-            _ if first > count => {
-                (NoHead, format!("{name} ends at receipt {count}, before the input begins"))
-            }
             _ => (
                 Rewritten,
                 format!(

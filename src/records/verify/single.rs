@@ -8,12 +8,14 @@ use crate::records::receipt::{DECISION, LINK, RECOVERY, cause};
 use crate::records::{Digest, PublicKey, TrustedKeys};
 
 const MANIFEST: &str = "scopeblind:agent-manifest";
+const SIGNING_FAILURE: &str = "scopeblind.signing_failure.v1";
 const DECISIONS: [&str; 4] = ["allow", "deny", "rate_limit", "require_approval"];
 
 pub(super) enum Entry {
     Receipt(Box<Checked>),
-    /// Well-formed JSON with no signature, and its hash: protect-mcp may link to such a line.
-    Unsigned(Digest),
+    /// Well-formed JSON with no signature: its hash, since protect-mcp may link to such a line,
+    /// and what it is.
+    Unsigned(Digest, &'static str),
     Unreadable(String),
 }
 
@@ -23,6 +25,7 @@ pub(super) struct Checked {
     pub sequence: Option<u64>,
     pub signature: Signature,
     pub next_key: Option<PublicKey>,
+    pub accepted_key: Option<PublicKey>,
     /// The tool and what was decided about it.
     pub call: Option<(String, String)>,
     pub findings: Vec<(FindingKind, String)>,
@@ -42,7 +45,11 @@ pub(super) fn check(text: &[u8], keys: &TrustedKeys) -> Entry {
         Err(error) => return Entry::Unreadable(error.to_string()),
     };
     let Some(envelope) = Envelope::read(document.root()) else {
-        return Entry::Unsigned(Digest::of(&document.root().canonical()));
+        let what = match document.root().get_str("type").as_deref() {
+            Some(SIGNING_FAILURE) => "protect-mcp failed to sign here, so a call has no receipt",
+            _ => "this is not a signed receipt",
+        };
+        return Entry::Unsigned(Digest::of(&document.root().canonical()), what);
     };
     let mut checks = Checks { envelope, findings: Vec::new() };
     let signature = checks.signature(keys);
@@ -54,6 +61,7 @@ pub(super) fn check(text: &[u8], keys: &TrustedKeys) -> Entry {
         sequence: envelope.sequence(),
         signature,
         next_key: envelope.next_key(),
+        accepted_key: envelope.accepted_key(),
         call: call(envelope),
         findings: checks.findings,
     }))
@@ -106,7 +114,7 @@ impl Checks<'_> {
         let text = envelope.signed_text();
         let signer = match envelope.carried_key() {
             Some(carried) => carried.verifies(&text, &bytes).then_some(carried),
-            None => keys.keys().find(|key| key.verifies(&text, &bytes)),
+            None => keys.candidates().find(|key| key.verifies(&text, &bytes)),
         };
         if signer.is_none() {
             let or_foreign = envelope.carried_key().map_or(", or another key signed it", |_| "");

@@ -4,7 +4,7 @@ use proptest::test_runner::{Config, RngSeed};
 use super::FindingKind::*;
 use super::*;
 use crate::records::checkpoint::Tip;
-use crate::records::receipt::{FORMAT, HANDOVER, LINK, OUTCOME};
+use crate::records::receipt::{FORMAT, HANDOVER, KEY_ACCEPTED, LINK, OUTCOME};
 use crate::records::{Digest, Receipt, SigningKey};
 
 fn key(seed: u8) -> SigningKey {
@@ -38,6 +38,11 @@ impl Chain {
             from,
             Receipt::new(HANDOVER).text("next_public_key", key(to).public_key().to_string()),
         )
+    }
+
+    fn accept(self, from: u8, to: u8) -> Self {
+        let previous = key(from).public_key().to_string();
+        self.then(to, Receipt::new(KEY_ACCEPTED).text("previous_public_key", previous))
     }
 
     fn report(&self, trusted: u8) -> Report {
@@ -94,6 +99,13 @@ fn each_fault_of_order_is_named_once() {
 }
 
 #[test]
+fn respelling_a_number_switches_off_no_check() {
+    let mut chain = Chain::of(2).arranged(&[2]);
+    chain.lines[0] = chain.lines[0].replace(r#""sequence":2"#, r#""sequence":2.0"#);
+    assert_eq!(messages(&chain.report_whole()), ["entry 1: receipt 1 missing before this one"]);
+}
+
+#[test]
 fn a_change_beside_a_gap_hides_neither() {
     let mut chain = Chain::of(6).arranged(&[1, 2, 4, 5, 6]);
     chain.lines[1] = chain.lines[1].replace("outcome", "outcomf");
@@ -119,7 +131,7 @@ fn what_the_signature_does_not_cover_cannot_be_changed_either() {
 #[test]
 fn trust_follows_a_handover_only_where_a_trusted_key_vouches_for_it() {
     let any = || Receipt::new(OUTCOME);
-    let honest = Chain::of(2).hand_over(1, 2).then(2, any()).hand_over(2, 3).then(3, any());
+    let honest = Chain::of(2).hand_over(1, 2).accept(1, 2).hand_over(2, 3).accept(2, 3);
     assert_eq!(
         [1, 2, 3, 4].map(|trusted| honest.report(trusted).verdict.exit_status()),
         [0, 0, 0, 1]
@@ -132,6 +144,7 @@ fn trust_follows_a_handover_only_where_a_trusted_key_vouches_for_it() {
         ("another key takes over unasked", Chain::of(1).then(2, any())),
         ("a stranger hands over to itself", Chain::of(1).hand_over(9, 9).then(9, any())),
         ("a stranger names the trusted key", Chain::default().then(9, any()).hand_over(9, 1)),
+        ("and a gateway links to it", Chain::of(1).then(9, any()).hand_over(9, 1).then(1, any())),
         ("and puts a real chain after that", prefixed),
     ] {
         assert_eq!(chain.report(1).findings[0].kind, WrongSigner, "{case}");
