@@ -1,14 +1,13 @@
 //! `gatescribe bundle`
 
-use std::io::{self, BufWriter};
 use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::Failure;
 use super::location::{self, Location};
 use super::output::{self, Source};
-use crate::os::files;
+use super::{Failure, export};
+use crate::{BundleSummary, Home, RecordsError};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -24,33 +23,41 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let home = arguments.location.home()?;
+    if !home.has_records() {
+        return Err(RecordsError::NoReceipts(home.folder().into()).into());
+    }
     let source = Source::of(&home);
-    let path = arguments.output.clone().unwrap_or_else(|| home.folder().join("audit-bundle.json"));
+    let path = arguments.output.clone().unwrap_or_else(|| home.folder().join(Home::DEFAULT_BUNDLE));
+    let BundleSummary { receipts, left_out, with_arguments } =
+        export::to_file(&home, &path, |out| Ok(crate::bundle(&home, out)?))?;
+    if with_arguments > 0 {
+        output::note(format_args!(
+            "warning: protect-mcp wrote {with_arguments} of these receipts, and they show their calls' arguments"
+        ));
+    }
+    if left_out > 0 {
+        output::note(format_args!(
+            "warning: left out {} with no signed receipt",
+            output::counted(left_out, "line")
+        ));
+    }
     if location::is_standard_stream(&path) {
         output::note(source.text());
-        crate::bundle(&home, BufWriter::new(io::stdout().lock()))?;
-        return Ok(());
-    }
-    location::check_output(&home, &path)?;
-    let cannot_write = |error| Failure::new(format!("cannot write {}: {error}", path.display()));
-    let staged = files::temporary_beside(&path).map_err(cannot_write)?;
-    let summary = crate::bundle(&home, BufWriter::with_capacity(256 * 1024, &staged))?;
-    staged.persist(&path).map_err(|failed| cannot_write(failed.error))?;
-    if arguments.json {
-        let output = path.to_string_lossy();
-        return Ok(source.json_with(
-            json!({"output": output, "receipts": summary.receipts, "left_out": summary.left_out}),
-        )?);
-    }
-    let receipts = output::counted(summary.receipts, "receipt");
-    output::line(format_args!("{}\n\nWrote {receipts} to {}", source.text(), path.display()))?;
-    if summary.left_out > 0 {
-        let lines = output::counted(summary.left_out, "line");
+    } else if arguments.json {
+        source.json_with(json!({
+            "output": path.to_string_lossy(),
+            "receipts": receipts,
+            "left_out": left_out,
+            "with_arguments": with_arguments,
+        }))?;
+    } else {
         output::line(format_args!(
-            "Left out {lines} with no signed receipt; `gatescribe verify` says which"
+            "{}\n\nWrote {} to {}, without checking them.\n\
+             `gatescribe verify FILE --key KEY` does that. Give an auditor the key separately.",
+            source.text(),
+            output::counted(receipts, "receipt"),
+            path.display()
         ))?;
     }
-    Ok(output::line(
-        "Give the auditor the public key separately, for `gatescribe verify FILE --key KEY`.",
-    )?)
+    Ok(())
 }

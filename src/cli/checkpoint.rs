@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::Failure;
 use super::location::{self, Location};
 use super::output::{self, Source};
-use crate::os::files;
+use super::{Failure, export};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -25,9 +24,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
     output::note(Source::of(&home).text());
     let file = arguments.output.as_ref().filter(|path| !location::is_standard_stream(path));
     if let Some(path) = file {
-        location::check_output(&home, path)?;
-        files::replace(path, checkpoint.as_bytes())
-            .map_err(|error| Failure::new(format!("cannot write {}: {error}", path.display())))?;
+        export::to_file(&home, path, |out| Ok(out.write_all(checkpoint.as_bytes())?))?;
         output::note(format_args!(
             "Wrote {}. Keep it where the agent cannot reach it.",
             path.display()

@@ -53,6 +53,10 @@ impl From<GatewayError> for Failure {
             GatewayError::Records(error) => error.into(),
             GatewayError::NoPolicy => Self::new("--enforce needs a policy")
                 .hint("pass --policy FILE; `gatescribe init` writes one"),
+            GatewayError::Start { ref what, .. } if what.starts_with('"') && what.contains(' ') => {
+                Self::new(&error)
+                    .hint("give the program and each of its arguments as separate words")
+            }
             GatewayError::Start { .. } => Self::new(error),
         }
     }

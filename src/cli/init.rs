@@ -32,7 +32,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let home = Home::at(arguments.dir.as_deref().unwrap_or(Path::new(".")));
+    let home = Home::at(files::expand_home(arguments.dir.as_deref().unwrap_or(Path::new("."))));
     let policy = home.folder().join(Policy::FILE_NAME);
     if policy.symlink_metadata().is_ok() {
         let failure = Failure::new(format!("{} already exists", policy.display()));

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Failure;
+use crate::os::files;
 use crate::{Home, Policy};
 
 #[derive(clap::Args)]
@@ -19,7 +20,9 @@ pub(super) struct Location {
 /// The folder that `--dir` or the environment names.
 pub(super) fn named_folder(flag: Option<&Path>) -> Option<PathBuf> {
     let variable = || std::env::var_os("GATESCRIBE_DIR").filter(|folder| !folder.is_empty());
-    flag.map(PathBuf::from).or_else(|| variable().map(PathBuf::from))
+    flag.map(PathBuf::from)
+        .or_else(|| variable().map(PathBuf::from))
+        .map(|path| files::expand_home(&path))
 }
 
 impl Location {
@@ -54,22 +57,4 @@ impl Location {
 
 pub(super) fn is_standard_stream(path: &Path) -> bool {
     ["-", "/dev/stdin", "/dev/stdout"].iter().any(|name| path == Path::new(name))
-}
-
-/// An export replaces its file, so a slip of the hand must not aim it at the records or the key.
-pub(super) fn check_output(home: &Home, output: &Path) -> Result<(), Failure> {
-    let Ok(real) = output.canonicalize() else {
-        return Ok(());
-    };
-    let is_record = |part: &std::ffi::OsStr| {
-        part == ".gatescribe" || part.as_encoded_bytes().starts_with(b".protect-mcp-")
-    };
-    let own_files = [home.key_path()?, home.folder().join(Policy::FILE_NAME)];
-    let is_ours = real.iter().rev().take(2).any(is_record)
-        || own_files.iter().any(|path| path.canonicalize().is_ok_and(|path| path == real));
-    if is_ours || !real.is_file() {
-        let message = format!("{} is a record, a key, a policy or not a file", output.display());
-        return Err(Failure::new(message).hint("choose another --output"));
-    }
-    Ok(())
 }

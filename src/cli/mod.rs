@@ -5,6 +5,7 @@ mod check;
 mod checkpoint;
 mod demo;
 mod digest;
+mod export;
 mod failure;
 mod init;
 mod key;
@@ -27,7 +28,7 @@ const EXAMPLES: &str = "\
 Examples:
   gatescribe demo
   gatescribe init
-  gatescribe --policy protect-mcp.json --enforce -- npx -y @modelcontextprotocol/server-filesystem .
+  gatescribe --policy protect-mcp.json --enforce -- npx -y @modelcontextprotocol/server-filesystem ~/notes
   gatescribe verify";
 
 /// protect-mcp's commands and flags that have no counterpart here.
@@ -106,7 +107,9 @@ pub fn main() -> ExitCode {
         {
             Err(failure)
         }
-        Err(error) => {
+        Err(mut error) => {
+            // Its tip is to put a mistyped flag after `--`, where `--enforce` would do nothing.
+            error.remove(clap::error::ContextKind::Suggested);
             let _ = error.print();
             Ok(if error.use_stderr() { failure_status } else { 0 })
         }
@@ -157,14 +160,25 @@ fn explain_usage(arguments: &[OsString]) -> Option<Failure> {
     {
         return Some(Failure::new(format!("this version of gatescribe does not support `{name}`")));
     }
-    // Whether the words would make sense with the separator put in. One word alone is more likely
-    // a misspelt command, for which the parser has a suggestion.
+    let commands: Vec<_> =
+        Cli::command().get_subcommands().map(|one| one.get_name().to_owned()).collect();
+    let (first, last) = (*ours.first()?, *ours.last()?);
+    let has_separator = ours.len() + 1 < arguments.len();
+    if !has_separator && commands.iter().any(|name| name == last) && first.starts_with('-') {
+        return Some(Failure::new(format!("`{last}` must come before its flags")));
+    }
+    if let Some(name) = commands.iter().find(|name| strsim::damerau_levenshtein(name, first) <= 1) {
+        return Some(
+            Failure::new(format!("unknown command `{first}`"))
+                .hint(format!("did you mean `{name}`?")),
+        );
+    }
+    // Whether the words would make sense with the separator put in.
     let fits = |place: usize| {
         let (before, after) = arguments.split_at(place + 1);
         !ours[place].starts_with('-')
             && Cli::try_parse_from([before, &["--".into()], after].concat()).is_ok()
     };
-    let lacks_separator =
-        ours.len() > 1 && ours.len() + 1 == arguments.len() && (0..ours.len()).any(fits);
+    let lacks_separator = ours.len() > 1 && !has_separator && (0..ours.len()).any(fits);
     lacks_separator.then(proxy::no_server)
 }

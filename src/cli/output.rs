@@ -90,7 +90,11 @@ impl Source {
 
     pub fn text(&self) -> String {
         let key = self.key.as_ref().map(|key| format!("{} ({})", key.public_key, key.path));
-        format!("Home: {}\nKey:  {}", plain(&self.home), plain(key.as_deref().unwrap_or("none")))
+        format!(
+            "Home: {}\nKey:  {}",
+            plain(&self.home),
+            plain(key.as_deref().unwrap_or("none found"))
+        )
     }
 
     /// Writes `report` as JSON, with the home and key among its members.

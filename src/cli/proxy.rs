@@ -2,10 +2,10 @@
 
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Failure, location};
-use crate::{Gateway, Mode, Options, Policy, Server};
+use crate::{Gateway, Home, Mode, Options, Policy, Server};
 
 const DEFAULT_STATUS_PORT: u64 = 9876;
 
@@ -62,7 +62,41 @@ pub(super) fn run(arguments: Arguments) -> Result<u8, Failure> {
         rotate_bytes: variable("GATESCRIBE_ROTATE_BYTES", 4096..=1 << 50)?
             .unwrap_or(defaults.rotate_bytes),
     };
-    Ok(Gateway::new(server, options)?.run()?.exit_status())
+    let gateway = Gateway::new(server, options)?;
+    warnings(gateway.home(), rest, arguments.enforce)
+        .iter()
+        .for_each(|warning| gateway.warn(warning));
+    Ok(gateway.run()?.exit_status())
+}
+
+/// Set-ups that work, but are seldom what was meant.
+fn warnings(home: &Home, server_arguments: &[OsString], enforces: bool) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if !enforces && server_arguments.iter().any(|word| word == "--enforce") {
+        warnings.push(
+            "--enforce comes after `--`, so it goes to the server and nothing is enforced".into(),
+        );
+    }
+    let real = |path: &Path| path.canonicalize().ok();
+    if let Some(key) = home.key_path().ok().and_then(|key| real(&key))
+        && let Some(folder) = server_arguments
+            .iter()
+            .filter_map(|word| real(word.as_ref()))
+            .find(|folder| key.starts_with(folder))
+    {
+        warnings.push(format!(
+            "the server is given {}, which holds the signing key; keep the key and the records outside it",
+            folder.display()
+        ));
+    }
+    let here = Home::at(".");
+    if here.log_path().exists() && real(here.folder()) != real(home.folder()) {
+        warnings.push(format!(
+            "the records in {} are not being continued; --dir chooses them",
+            here.folder().display()
+        ));
+    }
+    warnings
 }
 
 fn variable(name: &str, range: RangeInclusive<u64>) -> Result<Option<u64>, Failure> {

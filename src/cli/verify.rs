@@ -135,7 +135,7 @@ pub(super) fn print(report: &Report) -> io::Result<()> {
         output::line(format_args!("  {label}{}", output::plain(&finding.message)))?;
         if finding.kind == FindingKind::NoKey {
             output::line(
-                "  hint: pass --key with the signer's public key, or --dir to use a home's",
+                "  hint: pass --key with the signer's public key, or --dir with a home that has it",
             )?;
         }
     }

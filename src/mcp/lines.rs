@@ -7,12 +7,14 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use super::salvage::{Salvage, Scanner};
 
 const READ_SIZE: usize = 64 * 1024;
+/// More than a pipe or a socket holds, so a writer that has closed its end is within reach.
+const READ_AHEAD: usize = 16 * READ_SIZE;
 
 pub enum Line<'a> {
     /// A line with its line end.
     Whole(&'a [u8]),
     /// What could be learnt from a line past the limit, which was not kept.
-    TooLong(Salvage),
+    TooLong(Vec<Salvage>),
 }
 
 pub struct LineReader<R> {
@@ -21,38 +23,76 @@ pub struct LineReader<R> {
     buffer: Vec<u8>,
     /// How many bytes at the start of `buffer` the last call handed out.
     consumed: usize,
+    /// How many bytes after those are known to hold no newline.
+    searched: usize,
+    has_ended: bool,
     /// Set while the rest of a line past the limit goes by.
     skipping: Option<Scanner>,
 }
 
 impl<R: AsyncRead + Unpin> LineReader<R> {
     pub fn new(source: R, limit: usize) -> Self {
-        Self { source, limit, buffer: Vec::new(), consumed: 0, skipping: None }
+        Self {
+            source,
+            limit,
+            buffer: Vec::new(),
+            consumed: 0,
+            searched: 0,
+            has_ended: false,
+            skipping: None,
+        }
     }
 
     /// The lines that have arrived together, or `None` at the end of input.
     pub async fn next(&mut self) -> io::Result<Option<Vec<Line<'_>>>> {
-        self.buffer.drain(..std::mem::take(&mut self.consumed));
-        // One huge message should not cost its memory for the rest of the session.
-        self.buffer.shrink_to(64 * READ_SIZE);
+        self.discard_consumed();
         loop {
-            let searched = self.buffer.len();
-            self.buffer.reserve(READ_SIZE);
-            let mut source = (&mut self.source).take(READ_SIZE as u64);
-            if source.read_buf(&mut self.buffer).await? == 0 {
-                if self.buffer.is_empty() && self.skipping.is_none() {
-                    return Ok(None);
-                }
-                self.buffer.push(b'\n');
-            }
-            if let Some(last) = memchr::memrchr(b'\n', &self.buffer[searched..]) {
-                self.consumed = searched + last + 1;
+            if let Some(last) = memchr::memrchr(b'\n', &self.buffer[self.searched..]) {
+                self.consumed = std::mem::take(&mut self.searched) + last + 1;
                 return Ok(Some(self.split()));
             }
-            if self.skipping.is_some() || self.buffer.len() > self.limit {
+            if !self.buffer.is_empty()
+                && (self.skipping.is_some() || self.buffer.len() > self.limit)
+            {
                 self.skipping.get_or_insert_default().feed(&self.buffer);
                 self.buffer.clear();
             }
+            self.searched = self.buffer.len();
+            if !self.has_ended {
+                self.fill().await?;
+            } else if self.buffer.is_empty() && self.skipping.is_none() {
+                return Ok(None);
+            } else {
+                self.buffer.push(b'\n');
+            }
+        }
+    }
+
+    /// Reads a bounded way ahead, and resolves if the input ends there.
+    pub async fn end_is_near(&mut self) {
+        self.discard_consumed();
+        while !self.has_ended {
+            if self.buffer.len() >= READ_AHEAD {
+                std::future::pending::<()>().await;
+            }
+            if self.fill().await.is_err() {
+                self.has_ended = true;
+            }
+        }
+    }
+
+    async fn fill(&mut self) -> io::Result<()> {
+        self.buffer.reserve(READ_SIZE);
+        let mut source = (&mut self.source).take(READ_SIZE as u64);
+        self.has_ended = source.read_buf(&mut self.buffer).await? == 0;
+        Ok(())
+    }
+
+    fn discard_consumed(&mut self) {
+        if self.consumed > 0 {
+            self.buffer.drain(..std::mem::take(&mut self.consumed));
+            // One huge message should not cost its memory for the rest of the session.
+            self.buffer.shrink_to(64 * READ_SIZE);
         }
     }
 
@@ -84,7 +124,7 @@ mod tests {
         while let Some(lines) = reader.next().await.unwrap() {
             seen.extend(lines.into_iter().map(|line| match line {
                 Line::Whole(bytes) => String::from_utf8(bytes.to_vec()).unwrap(),
-                Line::TooLong(salvage) => format!("too long: {}", salvage.id.unwrap()),
+                Line::TooLong(salvage) => format!("too long: {}", salvage[0].id.as_ref().unwrap()),
             }));
         }
         seen

@@ -15,3 +15,6 @@ pub const LEGACY_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", BATCH_VERSIO
 pub const BATCH_VERSION: &str = "2025-03-26";
 /// The revision in which each request states its own version.
 pub const MODERN_VERSION: &str = "2026-07-28";
+
+/// The most messages that a batch may hold.
+pub const MAX_BATCH: usize = 1000;

@@ -2,6 +2,7 @@
 //! answered under the right id and recorded under the right tool. Nothing is ever allowed on the
 //! strength of what is found here.
 
+use super::MAX_BATCH;
 use super::message::{Id, MAX_NAME_BYTES};
 use crate::json::{Document, Value};
 
@@ -16,17 +17,22 @@ pub struct Salvage {
 }
 
 impl Salvage {
-    pub fn of(message: &[u8]) -> Self {
+    /// One for a message, one for each element of a batch, and none for any other line.
+    pub fn of(line: &[u8]) -> Vec<Self> {
         let mut scanner = Scanner::default();
-        scanner.feed(message);
+        scanner.feed(line);
         scanner.finish()
     }
 }
 
 #[derive(Default)]
 pub(super) struct Scanner {
+    done: Vec<Salvage>,
     found: Salvage,
+    /// Counted from the envelope, so 0 is outside any message.
     depth: usize,
+    is_batch: bool,
+    is_over: bool,
     in_string: bool,
     escaped: bool,
     /// The scalar being read. One that is cut short fails to parse, and so is passed over.
@@ -38,34 +44,61 @@ pub(super) struct Scanner {
 impl Scanner {
     pub(super) fn feed(&mut self, bytes: &[u8]) {
         for &byte in bytes {
-            if self.in_string {
+            if self.is_over {
+                return;
+            } else if self.depth == 0 {
+                self.between_messages(byte);
+            } else if self.in_string {
                 self.in_string = self.escaped || byte != b'"';
                 self.escaped = !self.escaped && byte == b'\\';
                 self.keep(byte);
-                continue;
-            }
-            match byte {
-                b':' => self.end_key(),
-                b',' => self.end_value(),
-                b'{' | b'[' => {
-                    self.token.clear();
-                    self.depth += 1;
-                }
-                b'}' | b']' => {
-                    self.end_value();
-                    self.depth = self.depth.saturating_sub(1);
-                }
-                _ => {
-                    self.in_string = byte == b'"';
-                    self.keep(byte);
-                }
+            } else {
+                self.in_message(byte);
             }
         }
     }
 
-    pub(super) fn finish(mut self) -> Salvage {
-        self.end_value();
-        self.found
+    pub(super) fn finish(mut self) -> Vec<Salvage> {
+        if self.depth > 0 {
+            self.end_value();
+            self.done.push(self.found);
+        }
+        self.done
+    }
+
+    /// A log line that quotes a message, or a piece of some arguments, is not a message.
+    fn between_messages(&mut self, byte: u8) {
+        match byte {
+            b'{' => self.depth = 1,
+            b'[' if !self.is_batch => self.is_batch = true,
+            // Space, a comma between elements, or a byte-order mark.
+            b' ' | b'\t' | b'\r' | b',' | 0xef | 0xbb | 0xbf => {}
+            _ => self.is_over = true,
+        }
+    }
+
+    fn in_message(&mut self, byte: u8) {
+        match byte {
+            b':' => self.end_key(),
+            b',' => self.end_value(),
+            b'{' | b'[' => {
+                self.token.clear();
+                self.depth += 1;
+            }
+            b'}' | b']' => {
+                self.end_value();
+                self.depth -= 1;
+                if self.depth == 0 {
+                    self.done.push(std::mem::take(&mut self.found));
+                    self.keys = Default::default();
+                    self.is_over = !self.is_batch || self.done.len() == MAX_BATCH;
+                }
+            }
+            _ => {
+                self.in_string = byte == b'"';
+                self.keep(byte);
+            }
+        }
     }
 
     fn keep(&mut self, byte: u8) {
@@ -122,12 +155,25 @@ mod tests {
             ),
             (r#"{"method":"m","id":4"#, Some("4"), Some("m"), None),
             (r#"{"id":null,"method":["m"],"other":{"name":"t"}}"#, None, None, None),
-            ("Listening on stdio", None, None, None),
         ] {
-            let found = Salvage::of(text.as_bytes());
+            let found = Salvage::of(text.as_bytes()).remove(0);
             assert_eq!(found.id.map(|id| id.to_string()).as_deref(), id, "{text}");
             assert_eq!(found.method.as_deref(), method, "{text}");
             assert_eq!(found.name.as_deref(), name, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_batch_gives_each_id_and_what_is_no_message_gives_none() {
+        let ids = |text: &str| -> Vec<_> {
+            Salvage::of(text.as_bytes())
+                .into_iter()
+                .map(|one| one.id.unwrap().to_string())
+                .collect()
+        };
+        assert_eq!(ids(r#"[{"id":1,"result":[{"id":9}]}, {"result":NaN,"id":2}]"#), ["1", "2"]);
+        for text in ["Listening", r#"[INFO] {"id":1}"#, r#""arguments":{"id":1}}}"#] {
+            assert!(ids(text).is_empty(), "{text}");
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::{DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
@@ -78,6 +78,12 @@ pub fn sync_folder_of(path: &Path) -> io::Result<()> {
 
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Expands a leading `~`, as a shell would have: paths in JSON configuration meet no shell.
+pub fn expand_home(path: &Path) -> PathBuf {
+    let expanded = || Some(std::env::home_dir()?.join(path.strip_prefix("~").ok()?));
+    expanded().unwrap_or_else(|| path.into())
 }
 
 /// Turns "no such file" into `None`.

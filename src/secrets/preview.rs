@@ -65,16 +65,21 @@ impl Preview {
             }
             let path = join(path, &index.to_string());
             shown.push(self.show(item, &path, depth + 1, follows_secret_flag));
-            // As in `["--token", "abc"]`.
-            follows_secret_flag = item.raw().starts_with("\"-") && names_a_secret(item);
+            // As in `["--token", "abc"]` and `["Authorization", "abc"]`.
+            let is_label =
+                item.raw().starts_with("\"-") || (index == 0 && array.items().nth(2).is_none());
+            follows_secret_flag = is_label && names_a_secret(item);
         }
         shown.into()
     }
 
     fn show_object(&mut self, object: Value<'_>, path: &str, depth: usize) -> Json {
         // As in `{"name": "API_KEY", "value": "abc"}`.
+        let is_label = |name: Value<'_>| {
+            ["\"name\"", "\"key\""].iter().any(|label| name.raw().eq_ignore_ascii_case(label))
+        };
         let value_is_secret =
-            || ["name", "key"].iter().filter_map(|label| object.get(label)).any(names_a_secret);
+            object.members().any(|(name, value)| is_label(name) && names_a_secret(value));
         let mut shown = Map::new();
         for (name, value) in object.members() {
             if self.spent > BUDGET_BYTES {
@@ -82,7 +87,8 @@ impl Preview {
                 break;
             }
             let name = name.text_prefix(SEARCHED_BYTES);
-            let is_secret = is_secret_name(&name) || (name == "value" && value_is_secret());
+            let is_secret =
+                is_secret_name(&name) || (value_is_secret && name.eq_ignore_ascii_case("value"));
             let name = shorten(&name);
             let value = self.show(value, &join(path, &name), depth + 1, is_secret);
             shown.insert(name, value);
@@ -124,10 +130,16 @@ mod tests {
             "path": "a.txt",
             "headers": {"X-Api-Key": {"deep": 1}},
             "argv": ["--token", "abc", "push"],
-            "env": [{"name": "DB_PASSWORD", "value": "abc"}],
+            "env": [{"Name": "DB_PASSWORD", "Value": "abc"}],
+            "pair": ["Authorization", "abc"],
+            "basicAuth": "abc",
+            "ssh key": "abc",
         }));
-        assert_eq!(shown.redacted, ["headers.X-Api-Key", "argv.1", "env.0.value"]);
-        assert_eq!(shown.disclosed, ["path", "argv.0", "argv.2", "env.0.name"]);
+        assert_eq!(
+            shown.redacted,
+            ["headers.X-Api-Key", "argv.1", "env.0.Value", "pair.1", "basicAuth", "ssh key"]
+        );
+        assert_eq!(shown.disclosed, ["path", "argv.0", "argv.2", "env.0.Name", "pair.0"]);
         assert_eq!(shown.value["argv"], json!(["--token", "[redacted]", "push"]));
         assert!(!shown.value.to_string().contains("abc"));
     }

@@ -8,13 +8,16 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::REDACTED;
 
-/// A name is secret-like if it holds one of these, ignoring case, `_` and `-`.
-const SECRET_WORDS: [&str; 15] = [
+/// A name is secret-like if it holds one of these, ignoring case and all but letters.
+const SECRET_WORDS: [&str; 18] = [
     "apikey",
     "accesskey",
     "privatekey",
     "signingkey",
     "encryptionkey",
+    "sshkey",
+    "masterkey",
+    "licensekey",
     "authorization",
     "bearer",
     "cookie",
@@ -27,8 +30,8 @@ const SECRET_WORDS: [&str; 15] = [
     "token",
 ];
 
-/// Too short to look for inside other words, so they count only as a name's last word.
-const SECRET_ENDINGS: [&str; 5] = ["auth", "jwt", "pass", "pwd", "sig"];
+/// Too short to look for inside other words, so they count only as a whole word of a name.
+const SHORT_SECRET_WORDS: [&str; 5] = ["auth", "jwt", "pass", "pwd", "sig"];
 
 /// How tokens that identify themselves begin. At least [`MIN_TOKEN_BYTES`] more must follow.
 const TOKEN_PREFIXES: [&str; 30] = [
@@ -67,7 +70,9 @@ const TOKEN_PREFIXES: [&str; 30] = [
 const MIN_TOKEN_BYTES: usize = 16;
 
 /// Secrets known by what stands around them. Each pattern's one group is the part to mask.
-const CONTEXTS: [&str; 5] = [
+const CONTEXTS: [&str; 7] = [
+    r#"(?i:authorization|cookie):[ \t]*([^\r\n"']+)"#,
+    r"[?&]key=([^\s&#]+)",
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?s:.*?))(?:-----END|$)",
     r"\b(?:[Bb]earer|BEARER|Basic)[ \t]+([\w.~+/=-]{8,})",
     r"://([^\s/?#]+)@",
@@ -76,7 +81,7 @@ const CONTEXTS: [&str; 5] = [
 ];
 
 /// What may stand between a secret-like name and its value, and then the value.
-const ASSIGNMENT: &str = r#"^(?:\\?["'])?(\s*[=:]\s*|\s+)(?:(?i:bearer|basic|token)\s+)?("(?:\\.|[^"\\])*"?|'[^']*'?|\\".*?(?:\\"|$)|[^\s&'"]+)"#;
+const ASSIGNMENT: &str = r#"^(?:\\?["'])?(\s*(?:=>|:=|[=:])\s*|\s+)(?:(?i:bearer|basic|token)\s+)?("(?:\\.|[^"\\])*"?|'[^']*'?|\\".*?(?:\\"|$)|[^\s&'"]+)"#;
 
 static CONTEXT_PATTERN: LazyLock<Regex> = LazyLock::new(|| compile(&CONTEXTS.join("|")));
 static ASSIGNMENT_PATTERN: LazyLock<Regex> = LazyLock::new(|| compile(ASSIGNMENT));
@@ -86,12 +91,18 @@ fn compile(pattern: &str) -> Regex {
 }
 
 pub(super) fn is_secret_name(name: &str) -> bool {
-    let mut squeezed = name.to_ascii_lowercase();
-    let last_word = squeezed.rsplit(['_', '-', '.']).next().unwrap_or_default();
-    if SECRET_ENDINGS.contains(&last_word) {
+    let mut words = name.as_bytes().chunk_by(|a, b| {
+        a.is_ascii_alphabetic()
+            && b.is_ascii_alphabetic()
+            && !(a.is_ascii_lowercase() && b.is_ascii_uppercase())
+    });
+    if words.any(|word| {
+        SHORT_SECRET_WORDS.iter().any(|short| word.eq_ignore_ascii_case(short.as_bytes()))
+    }) {
         return true;
     }
-    squeezed.retain(|character| !matches!(character, '_' | '-'));
+    let mut squeezed = name.to_ascii_lowercase();
+    squeezed.retain(|character| character.is_ascii_alphabetic());
     SECRET_WORDS.iter().any(|word| squeezed.contains(word))
 }
 
@@ -133,7 +144,7 @@ fn find_secrets(text: &str) -> Vec<(usize, usize)> {
         }
     }
     // Every context has one of these, and most arguments do not: they are spared the compilation.
-    if text.contains([' ', '\t', '@']) || text.contains("hooks.slack") {
+    if text.contains([' ', '\t', '@', ':', '=']) || text.contains("hooks.slack") {
         for found in CONTEXT_PATTERN.captures_iter(text.as_bytes()) {
             secrets.extend(found.iter().skip(1).flatten().map(|part| (part.start(), part.end())));
         }
@@ -168,16 +179,16 @@ mod tests {
     fn secrets_inside_text_are_masked() {
         let token = "A1b2C3d4E5f6G7h8I9j0";
         for (text, expected) in [
-            (
-                "curl -H 'Authorization: Bearer abc' x",
-                "curl -H 'Authorization: Bearer [redacted]' x",
-            ),
+            ("curl -H 'Authorization: Bearer abc' x", "curl -H 'Authorization: [redacted]' x"),
             (&format!("use Bearer {token} here"), "use Bearer [redacted] here"),
             (&format!("ghp_{token}"), "[redacted]"),
             (&format!("a=sk-{token}, b=x_AKIA{token}"), "a=[redacted], b=x_[redacted]"),
             (&format!("eyJ{token}.eyJhIjoxfQ.c2ln ok"), "[redacted] ok"),
             ("postgres://app:p@ss@db/x", "postgres://[redacted]@db/x"),
             ("https://h/?access_token=abc&page=2", "https://h/?access_token=[redacted]&page=2"),
+            ("Cookie: a=b; sid=abc\nAccept: */*", "Cookie: [redacted]\nAccept: */*"),
+            ("https://h/?key=abc&q=1", "https://h/?key=[redacted]&q=1"),
+            ("dbPass => abc, userPwd := abc", "dbPass => [redacted] userPwd := [redacted]"),
             ("DB_PASS=hunter2 make", "DB_PASS=[redacted] make"),
             ("login --password 'a b' --user me", "login --password [redacted] --user me"),
             ("curl -u me:hunter2 x", "curl -u me:[redacted] x"),

@@ -123,7 +123,10 @@ pub fn run(input: impl BufRead, mut output: impl Write) -> io::Result<()> {
                 (!replies.is_empty()).then(|| format!("[{}]", replies.join(",")))
             }
             Ok(document) => answer(&mut files, document.root()),
-            Err(fault) => Some(reply::refusal(Salvage::of(&line).id.as_ref(), &fault)),
+            Err(fault) => Some(reply::refusal(
+                Salvage::of(&line).first().and_then(|one| one.id.as_ref()),
+                &fault,
+            )),
         };
         if let Some(reply) = reply {
             output.write_all((reply + "\n").as_bytes())?;

@@ -7,8 +7,12 @@ use std::time::{Duration, Instant};
 
 use crate::records::NOTICE_PREFIX;
 
-/// How much may wait for the reader. Past it, output is dropped and counted.
-const MAX_BACKLOG_BYTES: usize = 4 << 20;
+/// How much of our own output may wait for the reader. Past it, lines are dropped and counted.
+const MAX_OWN_BYTES: usize = 3 << 20;
+/// The same for the server's. It is counted apart, so that our lines never hold up the server.
+const MAX_RELAYED_BYTES: usize = 1 << 20;
+/// How long the end of a session waits for a slow reader.
+const CLOSE_TIME_LIMIT: Duration = Duration::from_secs(1);
 /// A reader that takes nothing for this long has stalled.
 const STALL: Duration = Duration::from_millis(250);
 /// The pause between writes. Under load it spares each call the cost of waking this thread.
@@ -24,6 +28,9 @@ struct Queue {
     bytes: Vec<u8>,
     /// What is queued or being written.
     backlog: usize,
+    /// The server's part of `bytes`, and of the piece being written.
+    relayed_queued: usize,
+    relayed_taken: usize,
     dropped: usize,
     /// Whether the server left a line unfinished.
     is_mid_line: bool,
@@ -37,6 +44,8 @@ impl Diagnostics {
         let queue = Queue {
             bytes: Vec::new(),
             backlog: 0,
+            relayed_queued: 0,
+            relayed_taken: 0,
             dropped: 0,
             is_mid_line: false,
             is_writer_asleep: false,
@@ -68,37 +77,43 @@ impl Diagnostics {
     /// Passes on the server's standard error. A slow reader slows the server, as it would without
     /// us, and only a stalled one loses output.
     pub async fn relay(&self, bytes: &[u8]) {
-        while self.is_draining(MAX_BACKLOG_BYTES / 4) {
+        while self.is_draining(|queue| queue.relayed() >= MAX_RELAYED_BYTES) {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
         self.push(bytes, false);
     }
 
-    /// Waits until all is written, or the reader has stalled.
+    /// Waits until all is written, unless the reader is slow.
     pub fn close(&self) {
         self.queue().is_closed = true;
         self.shared.1.notify_one();
-        while self.is_draining(0) {
+        let started = Instant::now();
+        while self.is_draining(|queue| queue.backlog > 0) && started.elapsed() < CLOSE_TIME_LIMIT {
             std::thread::sleep(Duration::from_micros(200));
         }
     }
 
-    fn is_draining(&self, down_to: usize) -> bool {
+    fn is_draining(&self, is_behind: impl Fn(&Queue) -> bool) -> bool {
         let queue = self.queue();
-        queue.backlog > down_to && queue.progress.elapsed() < STALL
+        is_behind(&queue) && queue.progress.elapsed() < STALL
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
         self.shared.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn push(&self, bytes: &[u8], starts_a_line: bool) {
+    fn push(&self, bytes: &[u8], is_own: bool) {
         let mut queue = self.queue();
-        if queue.backlog + bytes.len() > MAX_BACKLOG_BYTES {
+        let has_room = if is_own {
+            queue.backlog.saturating_sub(queue.relayed()) + bytes.len() <= MAX_OWN_BYTES
+        } else {
+            queue.relayed() < MAX_RELAYED_BYTES
+        };
+        if !has_room {
             queue.dropped += bytes.len();
             return;
         }
-        queue.append(bytes, starts_a_line);
+        queue.append(bytes, is_own);
         let must_wake = std::mem::take(&mut queue.is_writer_asleep);
         drop(queue);
         if must_wake {
@@ -135,6 +150,7 @@ impl Diagnostics {
     /// Waits for something to write. Returns false when there will be no more.
     fn take(&self, taken: &mut Vec<u8>) -> bool {
         let mut queue = self.queue();
+        queue.relayed_taken = 0;
         if let dropped @ 1.. = std::mem::take(&mut queue.dropped) {
             let notice = format!(
                 "{NOTICE_PREFIX}Warning: {dropped} bytes were dropped here because nothing read \
@@ -147,16 +163,22 @@ impl Diagnostics {
             queue = self.shared.1.wait(queue).unwrap_or_else(PoisonError::into_inner);
         }
         std::mem::swap(&mut queue.bytes, taken);
+        queue.relayed_taken = std::mem::take(&mut queue.relayed_queued);
         !taken.is_empty()
     }
 }
 
 impl Queue {
-    fn append(&mut self, bytes: &[u8], starts_a_line: bool) {
+    fn relayed(&self) -> usize {
+        self.relayed_queued + self.relayed_taken
+    }
+
+    fn append(&mut self, bytes: &[u8], is_own: bool) {
+        self.relayed_queued += if is_own { 0 } else { bytes.len() };
         if self.backlog == 0 {
             self.progress = Instant::now();
         }
-        let line_end: &[u8] = if starts_a_line && self.is_mid_line { b"\n" } else { b"" };
+        let line_end: &[u8] = if is_own && self.is_mid_line { b"\n" } else { b"" };
         self.bytes.extend_from_slice(line_end);
         self.bytes.extend_from_slice(bytes);
         self.backlog += line_end.len() + bytes.len();

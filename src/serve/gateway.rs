@@ -189,6 +189,10 @@ impl Gateway {
         self.journal.home()
     }
 
+    pub(crate) fn warn(&self, warning: &str) {
+        self.diagnostics.notice(format_args!("Warning: {warning}"));
+    }
+
     /// Decides and records calls that arrived together, under one lock and with one flush.
     pub(super) fn admit(&self, calls: &[ToolCall]) -> Vec<Admission> {
         let recorded =

@@ -7,9 +7,31 @@ use crate::records::Digest;
 use crate::secrets;
 
 /// Programs and subcommands that only start the real server.
-const LAUNCHERS: [&str; 23] = [
-    "npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "node", "tsx", "uv", "uvx",
-    "pipx", "python", "java", "docker", "podman", "env", "sh", "bash", "run", "exec", "dlx",
+const LAUNCHERS: [&str; 24] = [
+    "gatescribe",
+    "npx",
+    "npm",
+    "pnpm",
+    "pnpx",
+    "yarn",
+    "bun",
+    "bunx",
+    "deno",
+    "node",
+    "tsx",
+    "uv",
+    "uvx",
+    "pipx",
+    "python",
+    "java",
+    "docker",
+    "podman",
+    "env",
+    "sh",
+    "bash",
+    "run",
+    "exec",
+    "dlx",
 ];
 /// Launcher flags that take no value, or whose value is the server.
 const PLAIN_FLAGS: [&str; 14] = [
@@ -17,8 +39,8 @@ const PLAIN_FLAGS: [&str; 14] = [
     "--",
 ];
 /// Path components that say nothing about which server it is.
-const GENERIC_NAMES: [&str; 10] =
-    ["index", "main", "__main__", "server", "cli", "dist", "build", "src", "bin", "lib"];
+const GENERIC_NAMES: [&str; 11] =
+    ["mcp", "index", "main", "__main__", "server", "cli", "dist", "build", "src", "bin", "lib"];
 
 /// An MCP server that speaks on its standard input and output.
 #[derive(Clone, Debug)]
@@ -95,7 +117,7 @@ fn guess_name(mut words: impl Iterator<Item = String>) -> Option<String> {
 fn short_name(word: &str) -> Option<String> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     let mut names = word.rsplit('/').map(|part| {
-        let part = part.split(['@', ':']).next().unwrap_or_default();
+        let part = part.trim_start_matches('@').split(['@', ':']).next().unwrap_or_default();
         let script = [".js", ".mjs", ".cjs", ".ts", ".py", ".sh", ".jar"];
         script.iter().find_map(|extension| part.strip_suffix(extension)).unwrap_or(part)
     });
@@ -118,6 +140,7 @@ mod tests {
                 &["npx", "-y", "@modelcontextprotocol/server-filesystem@1.2", "/srv"][..],
                 "server-filesystem",
             ),
+            (&["npx", "-y", "@playwright/mcp@latest"], "playwright"),
             (&["uvx", "--from", "x==1", "mcp-server-git"], "mcp-server-git"),
             (&["/usr/bin/python3.12", "-m", "weather_mcp"], "weather_mcp"),
             (&["node", "/srv/weather/dist/index.js"], "weather"),

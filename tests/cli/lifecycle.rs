@@ -150,3 +150,38 @@ fn flags_after_the_separator_belong_to_the_server() {
     assert!(quiet.contains("--help --verbose") && !quiet.contains("debug:"));
     assert!(sandbox.run(&["-v", "--", "true"]).stderr.contains("[PROTECT_MCP] debug:"));
 }
+
+#[test]
+fn a_server_that_does_not_read_cannot_hide_that_the_client_has_gone() {
+    let sandbox = Sandbox::new();
+    let mut client = sandbox.script("echo started; exec sleep 600");
+    client.pipes.send(call_with(1, "write_file", &json!({"content": "x".repeat(300_000)})));
+    let finished = client.close();
+    assert_eq!((finished.status, &finished.json()["id"]), (1, &json!(1)));
+}
+
+#[test]
+fn a_set_up_that_is_probably_a_mistake_gets_a_warning() {
+    let sandbox = Sandbox::with_policy(&json!({"tools": {"Delete-File": {"block": true}}}));
+    let mut client = sandbox.demo(&ENFORCE);
+    client.pipes.send(request(1, "tools/list", &json!({})));
+    assert!(
+        client
+            .close()
+            .stderr
+            .contains(r#""Delete-File" does not apply to the server's tool "delete_file""#)
+    );
+    let stderr = sandbox.run(&["--", "true", ".", "--enforce"]).stderr;
+    for expected in ["nothing is enforced", "holds the signing key", "not being continued"] {
+        assert!(stderr.contains(expected), "{expected}: {stderr}");
+    }
+}
+
+#[test]
+fn a_tilde_that_no_shell_has_expanded_means_the_home_folder() {
+    let sandbox = Sandbox::new();
+    let mut command =
+        sandbox.command(&["--dir", "~/records", "--policy", "~/policy.json", "--", "true"]);
+    assert_eq!(finish(command.env("HOME", sandbox.path(""))).status, 0);
+    assert!(sandbox.path("records/keys").exists() && !sandbox.path("~").exists());
+}

@@ -123,3 +123,26 @@ fn a_server_whose_question_or_its_answer_is_refused_does_not_wait_for_ever() {
     assert_eq!(server.json()["id"], 2);
     assert_eq!(client.pipes.json().get("id"), None);
 }
+
+#[test]
+fn an_id_whose_answer_may_still_come_is_not_given_to_a_call() {
+    let sandbox = Sandbox::new();
+    let (mut client, server) = sandbox.enforced_puppet();
+    client.pipes.pass(&server, request(1, "no/such/method", &json!({})));
+    client.pipes.pass(&server, notification("notifications/cancelled", &json!({"requestId": 1})));
+    client.pipes.pass(&server, request(2, "server/discover", &json!({})));
+    for id in [1, 2] {
+        client.pipes.send(call(id, "write_file"));
+        assert_eq!(client.pipes.json()["error"]["code"], -32600);
+    }
+}
+
+#[test]
+fn a_broken_batch_of_replies_fails_each_request_and_shows_no_result() {
+    let sandbox = Sandbox::new();
+    let (mut client, mut server) = sandbox.enforced_puppet();
+    [1, 2].into_iter().for_each(|id| client.pipes.pass(&server, call(id, "read_file")));
+    server.send(r#"[{"id":1,"result":{"text":"private"}},{"id":2,"result":NaN}]"#);
+    assert_eq!([client.pipes.json()["id"].take(), client.pipes.json()["id"].take()], [1, 2]);
+    assert!(!client.close().stderr.contains("private"));
+}

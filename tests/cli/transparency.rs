@@ -56,10 +56,11 @@ fn a_probe_that_fails_or_is_ignored_leaves_the_fallback_open() {
     client.pipes.pass(&server, request(1, "server/discover", &json!({})));
     server.pass(&client.pipes, json!({"id": 1, "error": {"code": -32601, "message": "no"}}));
     client.pipes.pass(&server, request(2, "server/discover", &json!({})));
-    client.pipes.pass(&server, request(3, "initialize", &json!({})));
-    server.pass(&client.pipes, result(3, &json!({"protocolVersion": "2024-11-05"})));
-    // A client that has given up on its probe may start counting again.
-    client.pipes.pass(&server, request(2, "tools/list", &json!({})));
+    client.pipes.pass(&server, request(3, "server/discover", &json!({})));
+    // A client that has given up on its probes may start counting again.
+    client.pipes.pass(&server, request(2, "initialize", &json!({})));
+    server.pass(&client.pipes, result(2, &json!({"protocolVersion": "2024-11-05"})));
+    client.pipes.pass(&server, call(3, "read_file"));
 }
 
 #[test]
@@ -142,10 +143,14 @@ fn an_outcome_says_how_the_call_ended() {
         (call(2, "t"), json!({"id": 2, "error": {"code": -32602}})),
         (call(3, "t"), result(3, &json!({"resultType": "input_required", "requestState": "s"}))),
         (call(4, "t"), Json::Null),
-        (cancel, result(4, &json!({}))),
+        (cancel, Json::Null),
+        (Json::Null, result(4, &json!({"isError": true}))),
         (call(1, "t"), result(1, &json!({"resultType": "complete"}))),
     ]);
-    assert_eq!(statuses, ["tool_error", "error", "input_required", "cancelled", "ok"]);
+    assert_eq!(
+        statuses,
+        ["tool_error", "error", "input_required", "cancelled", "tool_error", "ok"]
+    );
 }
 
 #[test]

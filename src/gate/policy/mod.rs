@@ -55,7 +55,7 @@ impl Policy {
 
     /// Reads a policy file. Any setting that is unknown or malformed is an error.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, PolicyError> {
-        let path = path.as_ref();
+        let path = &files::expand_home(path.as_ref());
         let text = files::read_text(path)
             .map_err(|source| PolicyError::Unreadable { path: path.into(), source })?;
         let policy = read::policy(&text)
@@ -97,7 +97,7 @@ impl Policy {
 
     /// The key file that the policy names.
     pub fn key_path(&self) -> Option<PathBuf> {
-        self.signing.key_path.as_ref().map(|path| self.folder.join(path))
+        self.signing.key_path.as_ref().map(|path| self.folder.join(files::expand_home(path)))
     }
 
     /// Where a gateway with this policy keeps its records: in `folder` if one is given, else beside
@@ -107,6 +107,15 @@ impl Policy {
             Some(key) => Some(Home::at(folder.unwrap_or(&self.folder)).with_key(key)),
             None => folder.map(Home::at),
         }
+    }
+
+    /// An entry that was probably meant for `tool`, which has none: the same but for case and marks.
+    pub(crate) fn near_miss(&self, tool: &str) -> Option<&str> {
+        fn letters(name: &str) -> impl Iterator<Item = char> {
+            name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+        }
+        let is_near = |entry: &&str| *entry != "*" && letters(entry).eq(letters(tool));
+        if self.tools.contains_key(tool) { None } else { self.tools().find(is_near) }
     }
 
     pub(crate) fn issuer(&self) -> Option<&str> {

@@ -102,3 +102,10 @@ fn notes_and_the_switched_off_example_credential_load() {
     );
     assert_eq!(policy.unwrap().digest(), Policy::parse(CLEAN).unwrap().digest());
 }
+
+#[test]
+fn the_digest_is_the_one_that_protect_mcp_gives() {
+    // From protect-mcp 0.10.1, run on the same text.
+    let expected = "sha256:22dde1437d319e55dce63664eeaf13f5f825a8e722b0b2f8004a1a3bf85dcfde";
+    assert_eq!(Policy::parse(CLEAN).unwrap().digest(), expected);
+}

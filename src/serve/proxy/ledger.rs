@@ -1,6 +1,6 @@
 //! The requests that are in flight, followed until each call has its outcome.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use crate::json::Value;
@@ -12,12 +12,18 @@ use crate::serve::gateway::Permit;
 /// The limit on requests in each direction, and on tasks that are followed.
 const MAX_IN_FLIGHT: usize = 100_000;
 
+/// How many cancelled requests are remembered. A server need never answer one.
+const MAX_CANCELLED: usize = 10_000;
+
 /// What the answer to one of the client's requests will tell us.
 enum Awaited {
     Call(Permit, Style),
     /// `server/discover`, which an older server may never answer
     Probe,
-    Initialize,
+    Initialize {
+        /// Whether it took the id of a probe, whose answer may still come first.
+        shares_id: bool,
+    },
     ToolList,
     /// `tasks/get` or `tasks/cancel`
     TaskState,
@@ -39,6 +45,11 @@ pub(super) struct Ledger {
     /// Each with its place in the order of arrival.
     requests: HashMap<Id, (u64, Awaited)>,
     arrivals: u64,
+    /// A reply may cross its cancellation, so the id stays taken and the reply is still recorded.
+    cancelled: HashMap<Id, Awaited>,
+    cancellation_order: VecDeque<Id>,
+    /// How many requests the server has answered.
+    pub answers: u64,
     server_requests: HashSet<Id>,
     tasks: HashMap<String, Task>,
     read_only_tools: HashSet<String>,
@@ -51,6 +62,9 @@ impl Ledger {
             gateway,
             requests: HashMap::new(),
             arrivals: 0,
+            cancelled: HashMap::new(),
+            cancellation_order: VecDeque::new(),
+            answers: 0,
             server_requests: HashSet::new(),
             tasks: HashMap::new(),
             read_only_tools: HashSet::new(),
@@ -62,16 +76,16 @@ impl Ledger {
         self.read_only_tools.contains(tool)
     }
 
-    /// How many requests the server can be expected to answer soon.
-    pub fn unanswered(&self) -> usize {
-        let is_open_ended = |awaited: &Awaited| matches!(awaited, Awaited::Subscription);
-        self.requests.values().filter(|(_, awaited)| !is_open_ended(awaited)).count()
+    pub fn awaits_replies(&self) -> bool {
+        self.requests.values().any(|(_, awaited)| !matches!(awaited, Awaited::Subscription))
     }
 
-    /// With two requests under one id, a reply could be recorded as the wrong call's outcome.
-    /// Only a probe's id may be used again, since a client gives up on one without a word.
-    pub fn check_room(&self, id: &Id) -> Result<(), Fault> {
-        if self.requests.get(id).is_some_and(|(_, awaited)| !matches!(awaited, Awaited::Probe)) {
+    /// With two requests under one id, a reply could be recorded as the wrong call's outcome. The
+    /// one exception is a client that gives up on its probe, and opens again with the same id.
+    pub fn check_room(&self, id: &Id, method: &str) -> Result<(), Fault> {
+        let holder = self.requests.get(id).map(|(_, awaited)| awaited).or(self.cancelled.get(id));
+        if holder.is_some_and(|holder| !matches!((holder, method), (Awaited::Probe, "initialize")))
+        {
             Err(Fault::IdInUse)
         } else if self.requests.len() >= MAX_IN_FLIGHT {
             Err(Fault::TooManyInFlight(MAX_IN_FLIGHT))
@@ -87,7 +101,11 @@ impl Ledger {
     pub fn request_sent(&mut self, id: Id, method: &str, params: Value<'_>) {
         let awaited = match method {
             "server/discover" => Awaited::Probe,
-            "initialize" => Awaited::Initialize,
+            "initialize" => {
+                let shares_id =
+                    self.cancelled.remove(&id).is_some() || self.requests.contains_key(&id);
+                Awaited::Initialize { shares_id }
+            }
             "tools/list" => Awaited::ToolList,
             "tasks/get" | "tasks/cancel" => Awaited::TaskState,
             "tasks/result" if let Some(task) = params.get_str("taskId") => {
@@ -105,9 +123,16 @@ impl Ledger {
     }
 
     pub fn client_notified(&mut self, method: &str, params: Value<'_>) {
-        if let Some(id) = cancelled_id(method, params) {
-            self.abandon(&id, Status::Cancelled);
+        let request = cancelled_id(method, params).and_then(|id| self.requests.remove_entry(&id));
+        let Some((id, (_, awaited))) = request else {
+            return;
+        };
+        self.end_without_reply(&awaited, Status::Cancelled);
+        if self.cancellation_order.len() == MAX_CANCELLED {
+            self.cancellation_order.pop_front().map(|oldest| self.cancelled.remove(&oldest));
         }
+        self.cancellation_order.push_back(id.clone());
+        self.cancelled.insert(id, awaited);
     }
 
     pub fn server_asked(&mut self, id: Id) {
@@ -133,9 +158,10 @@ impl Ledger {
     }
 
     pub fn server_answered(&mut self, id: &Id, body: Result<Value<'_>, Value<'_>>) {
-        let Some((_, awaited)) = self.requests.remove(id) else {
+        let Some(awaited) = self.take(id) else {
             return;
         };
+        self.answers += 1;
         match (awaited, body) {
             (Awaited::Call(permit, style), Ok(result))
                 if let Some(task) = created_task(result, style) =>
@@ -148,36 +174,50 @@ impl Ledger {
                 self.conclude(&task.permit, body);
             }
             (Awaited::TaskState, Ok(task)) => self.task_seen(task),
-            (Awaited::Initialize, Ok(result)) => {
-                self.allows_batches =
-                    result.get_str("protocolVersion").is_some_and(|v| v == BATCH_VERSION);
+            (Awaited::Initialize { .. }, Ok(result))
+                if let Some(version) = result.get_str("protocolVersion") =>
+            {
+                self.allows_batches = version == BATCH_VERSION;
+                // A server that has come this far has passed over any earlier probe.
+                self.requests.retain(|_, (_, awaited)| !matches!(awaited, Awaited::Probe));
+                self.cancelled.retain(|_, awaited| !matches!(awaited, Awaited::Probe));
+            }
+            (Awaited::Initialize { shares_id: true }, _) => {
+                self.expect(id.clone(), Awaited::Initialize { shares_id: false });
             }
             (Awaited::ToolList, Ok(result)) => self.tools_listed(result),
             _ => {}
         }
     }
 
-    /// Stops waiting for a request. Returns whether it was in flight.
-    pub fn abandon(&mut self, id: &Id, status: Status) -> bool {
-        let request = self.requests.remove(id);
-        if let Some((_, Awaited::Call(permit, _))) = &request {
+    fn take(&mut self, id: &Id) -> Option<Awaited> {
+        self.requests.remove(id).map(|(_, awaited)| awaited).or_else(|| self.cancelled.remove(id))
+    }
+
+    /// Returns whether anyone had asked for it.
+    pub fn reply_refused(&mut self, id: &Id) -> bool {
+        self.take(id)
+            .inspect(|awaited| self.end_without_reply(awaited, Status::ReplyRefused))
+            .is_some()
+    }
+
+    fn end_without_reply(&self, awaited: &Awaited, status: Status) {
+        if let Awaited::Call(permit, _) = awaited {
             self.gateway.conclude(permit, status, None);
         }
-        request.is_some()
     }
 
     /// Gives every open call its last outcome, and returns the requests that were never answered.
     pub fn close(&mut self) -> Vec<Id> {
-        let mut open: Vec<_> =
-            self.requests.iter().map(|(id, (order, _))| (*order, id.clone())).collect();
-        open.sort_unstable_by_key(|(order, _)| *order);
-        for (_, id) in &open {
-            self.abandon(id, Status::ServerExited);
+        let mut open: Vec<_> = self.requests.drain().collect();
+        open.sort_unstable_by_key(|(_, (order, _))| *order);
+        for (_, (_, awaited)) in &open {
+            self.end_without_reply(awaited, Status::ServerExited);
         }
         for (_, task) in self.tasks.drain() {
             self.gateway.conclude(&task.permit, task.last_known, None);
         }
-        open.into_iter().map(|(_, id)| id).collect()
+        open.into_iter().map(|(id, _)| id).collect()
     }
 
     fn conclude(&self, permit: &Permit, body: Result<Value<'_>, Value<'_>>) {
@@ -229,6 +269,12 @@ impl Ledger {
         for tool in result.get("tools").into_iter().flat_map(Value::items) {
             let hint = tool.get("annotations").and_then(|hints| hints.get("readOnlyHint"));
             let name = tool.get_str("name").unwrap_or_default();
+            if let Some(entry) = self.gateway.options.policy.near_miss(&name) {
+                self.gateway.warn(&format!(
+                    "the policy's entry {entry:?} does not apply to the server's tool {name:?}, \
+                     since names must match exactly"
+                ));
+            }
             if hint.is_some_and(Value::is_true) && self.read_only_tools.len() < MAX_IN_FLIGHT {
                 self.read_only_tools.insert(name.into());
             } else {

@@ -38,14 +38,17 @@ pub enum Ending {
     ServerExited(ExitStatus),
     /// The gateway stopped the server: it was told to, or the server outstayed its input.
     Stopped,
+    /// The gateway stopped the server after its input had ended, with requests still unanswered.
+    GaveUp,
 }
 
 impl Ending {
-    /// The status to exit with: the server's, as a shell reports it, or else 0.
+    /// The status to exit with: the server's, as a shell reports it, or else 0 or 1.
     pub fn exit_status(self) -> u8 {
         match self {
             Self::ServerExited(status) => shell_status(status),
             Self::Stopped => 0,
+            Self::GaveUp => 1,
         }
     }
 
@@ -58,6 +61,7 @@ impl Ending {
                 format!("exited with status {} ({status})", self.exit_status())
             }
             Self::Stopped => "was stopped".into(),
+            Self::GaveUp => "was stopped, after the end of its input,".into(),
         }
     }
 }
@@ -117,7 +121,7 @@ impl Gateway {
                 std::future::pending().await
             } => never,
         };
-        gateway.diagnostics.debug(format_args!("the server {}", ending.describe()));
+        gateway.diagnostics.debug(format_args!("the session is over: {ending:?}"));
         routes.shutdown().await;
         Ok(ending)
     }
@@ -165,7 +169,9 @@ impl Supervisor<'_> {
             biased;
             _ = stopped.wait() => Ending::Stopped,
             status = self.child.wait() => status.map_or(Ending::Stopped, Ending::ServerExited),
-            () = linger(pumps, &mut self.inbound) => Ending::Stopped,
+            () = linger(pumps, &mut self.inbound) => {
+                if pumps.session().ledger.awaits_replies() { Ending::GaveUp } else { Ending::Stopped }
+            }
         };
         self.inbound.shutdown().await;
 
@@ -200,20 +206,27 @@ impl Supervisor<'_> {
 /// Waits until one direction has closed, and then for as long as the server may take to follow.
 async fn linger(pumps: &Pumps, inbound: &mut JoinSet<()>) {
     tokio::select! {
-        _ = inbound.join_next() => {}
+        _ = pumps.input_ended.wait() => {}
         _ = pumps.output_ended.wait() => {}
     }
-    inbound.shutdown().await;
-    let unanswered = || pumps.session().ledger.unanswered();
-    if pumps.output_ended.initialized() || unanswered() == 0 {
+    if pumps.output_ended.initialized() {
+        inbound.shutdown().await;
+        return sleep(IDLE_GRACE).await;
+    }
+    let mut is_busy = || {
+        inbound.try_join_next();
+        !inbound.is_empty() || pumps.session().ledger.awaits_replies()
+    };
+    if !is_busy() {
         return sleep(IDLE_GRACE).await;
     }
     let _ = timeout(START_GRACE, pumps.server_spoke.wait()).await;
     // A server that is working through a backlog, or waiting for a slow client, is not stuck.
     loop {
-        let before = unanswered();
+        let answers = pumps.session().ledger.answers;
         sleep(BUSY_GRACE).await;
-        if !(1..before).contains(&unanswered()) && !pumps.is_writing_to_client() {
+        let has_answered = pumps.session().ledger.answers > answers;
+        if !(has_answered && is_busy() || pumps.is_writing_to_client()) {
             return;
         }
     }

@@ -25,6 +25,8 @@ pub(super) struct Pumps {
     client: tokio::sync::Mutex<Writer>,
     /// There is something for the server that did not come from the client.
     for_server: Notify,
+    /// The client has closed its end, or the server has closed its own.
+    pub input_ended: SetOnce<()>,
     pub server_spoke: SetOnce<()>,
     /// The server has closed its output, or the client has stopped reading ours.
     pub output_ended: SetOnce<()>,
@@ -78,6 +80,7 @@ impl Pumps {
             gateway,
             client: tokio::sync::Mutex::new(Writer::new(client)),
             for_server: Notify::new(),
+            input_ended: SetOnce::new(),
             server_spoke: SetOnce::new(),
             output_ended: SetOnce::new(),
             server_gone: SetOnce::new(),
@@ -99,21 +102,28 @@ impl Pumps {
                 () = self.for_server.notified() => {}
                 read = lines.next() => match read {
                     Ok(Some(lines)) => self.session().client_sent(lines),
-                    Ok(None) | Err(_) => return,
+                    Ok(None) | Err(_) => break,
                 },
             }
-            if server
-                .drain(|empty| std::mem::swap(empty, &mut self.session().to_server))
-                .await
-                .is_err()
-            {
-                return;
+            let written = tokio::select! {
+                biased;
+                written = server.drain(|empty| std::mem::swap(empty, &mut self.session().to_server)) => written,
+                // A server that does not read must not hide that the client has gone.
+                never = async {
+                    lines.end_is_near().await;
+                    let _ = self.input_ended.set(());
+                    std::future::pending().await
+                } => never,
+            };
+            if written.is_err() {
+                break;
             }
             if !self.session().to_client.is_empty() {
                 self.reply().await;
             }
             self.gateway.record_outcomes();
         }
+        let _ = self.input_ended.set(());
     }
 
     pub async fn server_to_client(self: Arc<Self>, server: impl AsyncRead + Unpin) {

@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use super::ledger::Ledger;
 use crate::json::{Kind, Value};
-use crate::mcp::{self, Call, Fault, Id, Line, Message, Salvage, Sender, Style, reply};
-use crate::records::{Arguments, Status};
+use crate::mcp::{self, Call, Fault, Id, Line, MAX_BATCH, Message, Salvage, Sender, Style, reply};
+use crate::records::Arguments;
 use crate::secrets;
 use crate::serve::Gateway;
 use crate::serve::gateway::ToolCall;
 
 /// How many calls share one hold of the journal, which other processes are waiting for.
 const MAX_GROUP: usize = 64;
-const MAX_BATCH: usize = 1000;
+/// A server that does not read gets no more of our errors once this much is waiting for it.
+const MAX_UNREAD_BYTES: usize = 1 << 20;
 
 pub(super) struct Session {
     gateway: Arc<Gateway>,
@@ -85,7 +86,7 @@ impl Session {
         }
         match message {
             Message::Call(Call { id, tool, arguments, style }) => {
-                self.ledger.check_room(&id)?;
+                self.ledger.check_room(&id, mcp::TOOLS_CALL)?;
                 let is_read_only = self.ledger.is_read_only(&tool);
                 let arguments = Arguments::of(arguments);
                 group.calls.push(ToolCall { tool: tool.into(), arguments, is_read_only });
@@ -93,7 +94,7 @@ impl Session {
                 return Ok(());
             }
             Message::Request { id, method, params } => {
-                self.ledger.check_room(&id)?;
+                self.ledger.check_room(&id, &method)?;
                 self.gateway.diagnostics.debug(format_args!("client request {id}: {method}"));
                 self.ledger.request_sent(id, &method, params);
             }
@@ -161,36 +162,37 @@ impl Session {
         Ok(())
     }
 
-    /// Records the refusal of a client's message, and returns the reply to it.
-    fn refuse(&mut self, fault: &Fault, salvage: Salvage) -> Option<String> {
-        let Salvage { id, method, name, is_reply } = salvage;
-        let is_reply = is_reply && method.is_none();
-        let label = name.or(method).unwrap_or_else(|| "unknown".into());
-        self.gateway
-            .refuse(&secrets::mask(&label).replace(char::is_control, "\u{fffd}"), fault.reason());
+    /// Records the refusal of a client's line or of an element of it, and returns the replies.
+    fn refuse(&mut self, fault: &Fault, mut messages: Vec<Salvage>) -> Vec<String> {
+        if messages.is_empty() {
+            messages.push(Salvage::default());
+        }
+        messages.into_iter().map(|message| self.refuse_one(fault, message)).collect()
+    }
+
+    fn refuse_one(&mut self, fault: &Fault, message: Salvage) -> String {
+        let Salvage { id, method, name, is_reply } = message;
+        let tool = secrets::mask(name.as_deref().unwrap_or("unknown"));
+        self.gateway.refuse(&tool.replace(char::is_control, "\u{fffd}"), fault.reason());
         match id {
             // The id is the server's, so the client must not see it on an error.
-            Some(id) if is_reply => {
+            Some(id) if is_reply && method.is_none() => {
                 if self.ledger.client_answered(&id) {
-                    push_line(&mut self.to_server, reply::refusal(Some(&id), fault).as_bytes());
+                    self.fail_server_request(&id, fault);
                 }
-                Some(reply::refusal(None, fault))
+                reply::refusal(None, fault)
             }
-            id => Some(reply::refusal(id.as_ref(), fault)),
+            id => reply::refusal(id.as_ref(), fault),
         }
     }
 
     pub fn server_sent(&mut self, lines: Vec<Line<'_>>) {
         for line in lines {
             match line {
-                Line::TooLong(salvage) => self.refuse_server(&self.too_large(), salvage, None),
+                Line::TooLong(messages) => self.refuse_server(&self.too_large(), messages, None),
                 Line::Whole(bytes) => {
                     if let Err(fault) = self.relay(bytes) {
-                        // A log line that quotes a message is not that message.
-                        let is_message = bytes.trim_ascii_start().starts_with(b"{");
-                        let salvage =
-                            if is_message { Salvage::of(bytes) } else { Salvage::default() };
-                        self.refuse_server(&fault, salvage, Some(bytes));
+                        self.refuse_server(&fault, Salvage::of(bytes), Some(bytes));
                     }
                 }
             }
@@ -222,39 +224,44 @@ impl Session {
         }
     }
 
-    /// Whoever waits on the message gets an error. What is no message goes to standard error.
-    fn refuse_server(&mut self, fault: &Fault, salvage: Salvage, line: Option<&[u8]>) {
+    /// Whoever waits on a message gets an error. What is no message goes to standard error.
+    fn refuse_server(&mut self, fault: &Fault, mut messages: Vec<Salvage>, line: Option<&[u8]>) {
+        messages.retain(|one| one.method.is_some() || (one.is_reply && one.id.is_some()));
         let diagnostics = &self.gateway.diagnostics;
-        match (salvage.id, salvage.method, line) {
-            (Some(id), None, _)
-                if salvage.is_reply && self.ledger.abandon(&id, Status::ReplyRefused) =>
-            {
-                let message = format!(
-                    "gatescribe refused the server's reply: {fault}. The request did reach the server"
-                );
-                push_line(
-                    &mut self.to_client,
-                    reply::error(Some(&id), reply::INTERNAL_ERROR, &message).as_bytes(),
-                );
-            }
-            (Some(id), Some(_), _) => {
-                push_line(&mut self.to_server, reply::refusal(Some(&id), fault).as_bytes())
-            }
-            (_, _, Some(line)) => return diagnostics.lines(line),
-            (_, _, None) => {}
+        match line {
+            Some(line) if messages.is_empty() => diagnostics.lines(line),
+            _ => diagnostics
+                .notice(format_args!("Warning: refused a message from the server: {fault}")),
         }
-        diagnostics.notice(format_args!("Warning: refused a message from the server: {fault}"));
+        let why =
+            format!("the request reached the server, but gatescribe refused the reply: {fault}");
+        for Salvage { id, method, .. } in messages {
+            match id {
+                Some(id) if method.is_some() => self.fail_server_request(&id, fault),
+                Some(id) if self.ledger.reply_refused(&id) => self.fail_client_request(&id, &why),
+                _ => {}
+            }
+        }
     }
 
     /// Answers every request that the server never will.
     pub fn server_ended(&mut self, how: &str) {
-        let message =
-            format!("the server {how} before it answered; a call may or may not have run");
+        let why = format!("the server {how} before it answered; a call may or may not have run");
         for id in self.ledger.close() {
-            push_line(
-                &mut self.to_client,
-                reply::error(Some(&id), reply::INTERNAL_ERROR, &message).as_bytes(),
-            );
+            self.fail_client_request(&id, &why);
+        }
+    }
+
+    fn fail_client_request(&mut self, id: &Id, why: &str) {
+        push_line(
+            &mut self.to_client,
+            reply::error(Some(id), reply::INTERNAL_ERROR, why).as_bytes(),
+        );
+    }
+
+    fn fail_server_request(&mut self, id: &Id, fault: &Fault) {
+        if self.to_server.len() < MAX_UNREAD_BYTES {
+            push_line(&mut self.to_server, reply::refusal(Some(id), fault).as_bytes());
         }
     }
 
