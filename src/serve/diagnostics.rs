@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::os::locked;
 use crate::records::NOTICE_PREFIX;
 
 /// How much of our own output may wait for the reader. Past it, lines are dropped and counted.
@@ -99,7 +100,7 @@ impl Diagnostics {
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.shared.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.shared.0)
     }
 
     fn push(&self, bytes: &[u8], is_own: bool) {

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -11,6 +11,7 @@ use super::Server;
 use super::diagnostics::Diagnostics;
 use crate::gate::{Denial, Policy};
 use crate::json::Value;
+use crate::os::locked;
 use crate::records::{
     Arguments, CallReference, CounterKey, Decided, Hold, Home, Journal, JournalOptions, Origin,
     Outcome, RecordsError, Status,
@@ -189,6 +190,14 @@ impl Gateway {
         self.journal.home()
     }
 
+    pub(super) fn announce(&self) {
+        let Origin { server, mode, tier, policy_digest, .. } = &self.origin;
+        let home = self.home().folder().display();
+        self.diagnostics
+            .notice(format_args!("gatescribe: {server} in {mode} mode, records in {home}"));
+        self.diagnostics.debug(format_args!("policy digest {policy_digest}, tier {tier}"));
+    }
+
     pub(crate) fn warn(&self, warning: &str) {
         self.diagnostics.notice(format_args!("Warning: {warning}"));
     }
@@ -333,8 +342,4 @@ impl Gateway {
     pub(super) fn recent_receipts(&self) -> Vec<RecentReceipt> {
         locked(&self.recent).iter().cloned().collect()
     }
-}
-
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

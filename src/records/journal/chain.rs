@@ -42,6 +42,37 @@ struct Ending {
     last_line: Option<Vec<u8>>,
     /// The key that the last receipt says signs next.
     next_signer: Option<PublicKey>,
+    is_handover: bool,
+}
+
+/// What a catch-up found wrong.
+struct Damage {
+    /// How many receipts there should be, and how many there are.
+    cut: Option<(u64, u64)>,
+    head_is_lost: bool,
+    torn: Option<TornLine>,
+}
+
+impl Damage {
+    fn receipts(&self) -> impl Iterator<Item = Receipt<'_>> {
+        let cut = self.cut.map(|(expected, found)| {
+            recovery(cause::CUT).number("expected_count", expected).number("found_count", found)
+        });
+        let head_lost = self.head_is_lost.then(|| recovery(cause::HEAD_LOST));
+        let torn = self.torn.as_ref().map(|TornLine { bytes, kept_as }| {
+            recovery(cause::TORN_LINE).number("bytes", *bytes).text("kept_as", kept_as)
+        });
+        [cut, head_lost, torn].into_iter().flatten()
+    }
+
+    /// What to tell the operator, if receipts may be gone. A torn line loses none.
+    fn loss(&self) -> Option<String> {
+        let cut = self.cut.map(|(expected, found)| {
+            format!("its end was cut or replaced: it had {expected} receipts, and has {found}")
+        });
+        let head_lost = || "its signed head is gone or forged, so it may have been cut".into();
+        cut.or_else(|| self.head_is_lost.then(head_lost))
+    }
 }
 
 impl Ending {
@@ -54,7 +85,9 @@ impl Ending {
                 if ending.last_line.is_none() {
                     ending.tip.hash = Some(envelope.hash());
                     ending.last_line = Some(line.to_vec());
-                    ending.next_signer = envelope.next_key().or(envelope.carried_key());
+                    let next_key = envelope.next_key();
+                    ending.is_handover = next_key.is_some();
+                    ending.next_signer = next_key.or(envelope.carried_key());
                 }
                 ending.has_ours = envelope.sequence().is_some();
                 ending.tip.count += envelope.sequence().unwrap_or(1);
@@ -121,26 +154,9 @@ impl Chain {
         if let Some(previous) = self.unaccepted_handover(&ending, &key).filter(|_| !is_cut) {
             self.stage_signed_by(&key, acceptance(previous), Timestamp::now(), echo);
         }
-        let mut loss = None;
-        if is_cut {
-            let (found, expected) = (ending.tip.count, expected.count);
-            let cut = recovery(cause::CUT)
-                .number("expected_count", expected)
-                .number("found_count", found);
-            self.stage_signed_by(&key, cut, Timestamp::now(), echo);
-            loss = Some(format!(
-                "its end was cut or replaced: it had {expected} receipts, and has {found}"
-            ));
-        }
-        if head_is_lost {
-            self.stage_signed_by(&key, recovery(cause::HEAD_LOST), Timestamp::now(), echo);
-            loss.get_or_insert_with(|| {
-                "its signed head is gone or forged, so it may have been cut".into()
-            });
-        }
-        if let Some(TornLine { bytes, kept_as }) = &torn {
-            let receipt =
-                recovery(cause::TORN_LINE).number("bytes", *bytes).text("kept_as", kept_as);
+        let cut = is_cut.then_some((expected.count, ending.tip.count));
+        let damage = Damage { cut, head_is_lost, torn };
+        for receipt in damage.receipts() {
             self.stage_signed_by(&key, receipt, Timestamp::now(), echo);
         }
         let current = self.signer.key.public_key();
@@ -154,8 +170,8 @@ impl Chain {
         if !head_is_lost {
             self.ensure_head(home, ending.tip)?;
         }
-        self.write_and_seal(home, torn.as_ref())?;
-        if let Some(loss) = loss {
+        self.write_and_seal(home, damage.torn.as_ref())?;
+        if let Some(loss) = damage.loss() {
             let path = self.file.path.display();
             echo.extend(
                 format!("{NOTICE_PREFIX}Warning: {path}: {loss}. This is now on record.\n").bytes(),
@@ -180,7 +196,7 @@ impl Chain {
     /// The signer of a handover to `key` that a crash left as the last receipt. An acceptance
     /// vouches for all that came before, so only a handover that we can tell is ours gets one.
     fn unaccepted_handover(&self, ending: &Ending, key: &SigningKey) -> Option<PublicKey> {
-        Envelope::inspect(ending.last_line.as_ref()?, |last| {
+        Envelope::inspect(ending.last_line.as_ref().filter(|_| ending.is_handover)?, |last| {
             let signer =
                 last.carried_key().filter(|_| last.next_key() == Some(key.public_key()))?;
             (self.signer.held(signer).is_some() && last.is_signed_by(signer)).then_some(signer)

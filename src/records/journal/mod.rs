@@ -14,7 +14,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -26,7 +26,7 @@ use super::error::During;
 use super::{
     CallReference, Decided, Home, NOTICE_PREFIX, Origin, Outcome, PublicKey, RecordsError,
 };
-use crate::os::files;
+use crate::os::{files, locked};
 
 /// Takes whole lines meant for standard error. It must not block.
 pub type Echo = Box<dyn Fn(&[u8]) + Send + Sync>;
@@ -149,7 +149,7 @@ impl Journal {
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     /// The head is looked at only when the receipts have changed, or if `thorough`.

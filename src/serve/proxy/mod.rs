@@ -131,24 +131,9 @@ impl Gateway {
         command.args(&self.server.arguments);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         for variable in secrets::OWN_VARIABLES {
-            // Changing the environment at all makes the standard library copy it.
-            if std::env::var_os(variable).is_some() {
-                command.env_remove(variable);
-            }
+            command.env_remove(variable);
         }
         command
-    }
-
-    fn announce(&self) {
-        let (mode, policy) = (self.options.mode.name(), &self.options.policy);
-        let (name, home) = (self.server.name(), self.home().folder().display());
-        self.diagnostics
-            .notice(format_args!("gatescribe: {name} in {mode} mode, records in {home}"));
-        self.diagnostics.debug(format_args!(
-            "policy digest {}, tier {}",
-            policy.digest(),
-            policy.tier().name()
-        ));
     }
 }
 

@@ -10,9 +10,9 @@ use tokio::sync::{Notify, SetOnce};
 
 use super::session::Session;
 use crate::mcp::LineReader;
+use crate::os::locked;
 use crate::os::stdio::{Input, Output};
 use crate::serve::Gateway;
-use crate::serve::gateway::locked;
 
 /// How long an unfinished line of the server's standard error is held back, so that none of our
 /// lines lands inside it.

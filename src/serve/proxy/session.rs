@@ -227,11 +227,9 @@ impl Session {
     /// Whoever waits on a message gets an error. What is no message goes to standard error.
     fn refuse_server(&mut self, fault: &Fault, mut messages: Vec<Salvage>, line: Option<&[u8]>) {
         messages.retain(|one| one.method.is_some() || (one.is_reply && one.id.is_some()));
-        let diagnostics = &self.gateway.diagnostics;
         match line {
-            Some(line) if messages.is_empty() => diagnostics.lines(line),
-            _ => diagnostics
-                .notice(format_args!("Warning: refused a message from the server: {fault}")),
+            Some(line) if messages.is_empty() => self.gateway.diagnostics.lines(line),
+            _ => self.gateway.warn(&format!("refused a message from the server: {fault}")),
         }
         let why =
             format!("the request reached the server, but gatescribe refused the reply: {fault}");
